@@ -1,0 +1,3 @@
+from fleethealth.cli.main import main
+
+main(prog_name="fleethealth")

@@ -1,0 +1,53 @@
+"""The entry point. A command's module is imported only when it is used, so `parse` does not pay for the store."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from fleethealth.errors import FleetHealthError
+from fleethealth.text import printable
+
+COMMAND_MODULES = {
+    "run": "run",
+    "status": "report",
+    "events": "report",
+    "release": "release",
+    "parse": "parse",
+    "simulate": "simulate",
+    "lab": "lab",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMAND_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMAND_MODULES:
+            return None
+        module = importlib.import_module(f"fleethealth.cli.{COMMAND_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except FleetHealthError as error:
+            lines = "\n".join(printable(line) for line in str(error).split("\n"))
+            click.echo(f"fleethealth: {lines}", err=True)
+            ctx.exit(error.exit_status)
+        except BrokenPipeError:
+            # The reader (head, say) has what it wanted. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(1)
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="fleethealth")
+def main() -> None:
+    """Find GPU faults over SSH, decide who is to blame, and repair machines within a disruption budget.
+
+    Exit status: 0 done; 1 failed; 2 wrong call or settings; 3 done, and something needs a person.
+    """
