@@ -1,0 +1,88 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Options and notes that several modules share."""
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  host_root:
+    description:
+      - A folder to treat as the machine's root. Files and commands resolve only inside it.
+      - Defaults to the machine's E(FLEETHEALTH_HOST_ROOT), or C(/). It cannot lie outside that variable's folder.
+    type: path
+attributes:
+  check_mode:
+    description: In check mode nothing on the machine is written or started.
+    support: full
+  diff_mode:
+    description: Reports what changed in diff mode.
+    support: none
+"""
+
+    CLASSIFIER = r"""
+options:
+  xid_classes:
+    description:
+      - Xid numbers and the kind that each is to have instead of the built-in one.
+      - Kinds are V(app_fault), V(memory_ecc), V(off_bus), V(gpu_hardware), V(nic_lost), V(info) and V(none).
+    type: dict
+    default: {}
+  patterns:
+    description: More lines to recognise, each with a regular expression C(pattern) and a C(kind). The first match wins.
+    type: list
+    elements: dict
+    default: []
+  trust_user_lines:
+    description: Whether lines that user space wrote into the kernel log count. Meant for drills.
+    type: bool
+    default: false
+"""
+
+    CURSOR = r"""
+options:
+  cursor:
+    description:
+      - The cursor that an earlier call returned. Only later lines are read.
+      - Its C(boot_id) and C(sequence) are enough to read on from.
+      - Without one, this boot is read from its start, and the boot before it where the journal keeps it.
+    type: dict
+  treated:
+    description: The C(boot_id) and C(log_time) that the last repair returned. No later line joins an earlier incident.
+    type: dict
+  incident_seconds:
+    description: A hardware line this soon after the last on its GPU belongs to the same incident.
+    type: float
+    default: 300
+  app_incident_seconds:
+    description: The same for application faults, unless their pids differ.
+    type: float
+    default: 5
+"""
+
+    STEP = r"""
+options:
+  step:
+    description:
+      - The controller's C(owner), C(epoch), C(token) and C(reason) for this action. Leave it out in your own playbooks.
+      - With it, the machine must bear that owner's cordon, an older epoch is refused, and the task does not fail
+        for an outcome other than V(done).
+    type: dict
+  reason:
+    description: Why this is done. It is recorded on the machine.
+    type: str
+notes:
+  - Needs root. It keeps its lock and records in C(/var/lib/fleethealth).
+  - It leaves alone a machine that someone else has cordoned.
+"""
+
+    IDLE = r"""
+options:
+  daemons:
+    description: Names of processes that may keep holding the GPU, beside NVIDIA's own daemons and display servers.
+    type: list
+    elements: str
+    default: []
+"""

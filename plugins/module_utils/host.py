@@ -1,0 +1,180 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The only way by which host code reaches files, processes and commands.
+
+With a root other than /, every path and every command resolves inside that root, and a missing command is an error.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from typing import IO, Iterator, NamedTuple, Sequence
+
+from .errors import HostError
+
+SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+ROOT_VARIABLE = "FLEETHEALTH_HOST_ROOT"
+NEEDS_ROOT = "run as root (-b, or ansible_become: true)"
+OUTPUT_LIMIT = 1 << 20
+
+
+class Completed(NamedTuple):
+    """How a command ended. `status` is None when it was still running at its deadline."""
+
+    status: int | None
+    stdout: str
+    stderr: str
+
+    @property
+    def output(self) -> str:
+        """The end of what it printed, on one line."""
+        return " ".join(f"{self.stdout} {self.stderr}".split())[-400:]
+
+    def describe(self, name: str) -> str:
+        ending = "did not finish in time" if self.status is None else f"exited with {self.status}"
+        return f"{name} {ending}: {self.output}" if self.output else f"{name} {ending}"
+
+
+def _is_inside(path: str, folder: str) -> bool:
+    return os.path.commonpath([os.path.realpath(path), folder]) == folder
+
+
+class Host:
+    def __init__(self, root: str | None = None) -> None:
+        confinement = os.path.realpath(os.environ.get(ROOT_VARIABLE) or "/")
+        self.root = os.path.realpath(root) if root else confinement
+        if not _is_inside(self.root, confinement):
+            raise HostError(f"host root {self.root} is outside {confinement}, to which {ROOT_VARIABLE} confines it")
+        if not os.path.isdir(self.root):
+            raise HostError(f"host root {self.root} is not a folder; correct fleethealth_host_root")
+
+    def path(self, path: str) -> str:
+        return os.path.join(self.root, os.path.normpath("/" + path).lstrip("/"))
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(self.path(path))
+
+    def read(self, path: str) -> str:
+        with open(self.path(path), "rb") as file:
+            return file.read().decode("utf-8", "replace")
+
+    def read_optional(self, path: str) -> str | None:
+        """The file's text, stripped. None where it is absent or refuses, as sysfs files of idle devices do."""
+        try:
+            return self.read(path).strip()
+        except OSError:
+            return None
+
+    def list(self, path: str) -> Sequence[str]:
+        try:
+            return sorted(os.listdir(self.path(path)))
+        except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
+            return []
+
+    def link_target(self, path: str) -> str | None:
+        try:
+            return os.readlink(self.path(path))
+        except PermissionError:
+            raise
+        except OSError:
+            return None
+
+    def write(self, path: str, text: str) -> None:
+        """Replace a file whole, so that it survives the power cut that may follow."""
+        folder = os.path.dirname(self.path(path))
+        os.makedirs(folder, mode=0o755, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=folder, encoding="utf-8", delete=False) as file:
+            file.write(text)
+            file.flush()
+            os.fchmod(file.fileno(), 0o644)
+            os.fsync(file.fileno())
+        os.replace(file.name, self.path(path))
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def remove(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(self.path(path))
+
+    def boot_id(self) -> str:
+        boot_id = self.read_optional("/proc/sys/kernel/random/boot_id")
+        if not boot_id:
+            raise HostError(f"cannot read {self.path('/proc/sys/kernel/random/boot_id')}; is this a Linux machine?")
+        return boot_id
+
+    def uptime(self) -> float:
+        return time.clock_gettime(time.CLOCK_MONOTONIC)
+
+    def _search_path(self) -> Sequence[str]:
+        folders = [self.path(folder) for folder in SYSTEM_PATH]
+        if self.root == "/":
+            return [folder for folder in os.environ.get("PATH", "").split(os.pathsep) if folder] + folders
+        return folders
+
+    def which(self, command: str) -> str | None:
+        if "/" in command:
+            candidates = [self.path(command)]
+        else:
+            candidates = [os.path.join(folder, command) for folder in self._search_path()]
+        for candidate in candidates:
+            if os.path.isfile(candidate) and os.access(candidate, os.X_OK) and _is_inside(candidate, self.root):
+                return candidate
+        return None
+
+    def _start(
+        self, argv: Sequence[str], stdin: IO[bytes] | int, stdout: IO[bytes] | int, stderr: IO[bytes] | int
+    ) -> subprocess.Popen[bytes]:
+        program = self.which(argv[0])
+        if program is None:
+            where = "" if self.root == "/" else f" under {self.root}"
+            raise HostError(f"command {argv[0]!r} was not found{where}; install it or correct the setting")
+        environment = dict(os.environ, PATH=os.pathsep.join(self._search_path()), LC_ALL="C")
+        try:
+            # AnsibleModule.run_command has no deadline, and a process stuck in the GPU driver ignores KILL.
+            return subprocess.Popen(  # pylint: disable=ansible-bad-function
+                [program, *argv[1:]], stdin=stdin, stdout=stdout, stderr=stderr, env=environment, start_new_session=True
+            )
+        except OSError as error:
+            raise HostError(f"command {argv[0]!r} could not be started: {error.strerror}") from error
+
+    @contextlib.contextmanager
+    def capture(
+        self, argv: Sequence[str], seconds: float, stdin: str = ""
+    ) -> Iterator[tuple[int | None, IO[bytes], IO[bytes]]]:
+        """Run a command and yield its status and output files. At the deadline it is killed and not waited for."""
+        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            given.write(stdin.encode())
+            given.seek(0)
+            process = self._start(argv, given, out, err)
+            status: int | None
+            try:
+                status = process.wait(seconds)
+            except subprocess.TimeoutExpired:
+                status = None
+                with contextlib.suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            out.seek(0)
+            err.seek(0)
+            yield status, out, err
+
+    def run(self, argv: Sequence[str], seconds: float, stdin: str = "") -> Completed:
+        with self.capture(argv, seconds, stdin) as (status, out, err):
+            stdout, stderr = (file.read(OUTPUT_LIMIT).decode("utf-8", "replace") for file in (out, err))
+        return Completed(status, stdout, stderr)
+
+
+def own_boot_id() -> str | None:
+    """The boot id of the machine that runs this code, by which a controller knows itself among its fleet."""
+    try:
+        with open("/proc/sys/kernel/random/boot_id", encoding="ascii") as file:
+            return file.read().strip()
+    except OSError:
+        return None

@@ -1,0 +1,276 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Reads the kernel log from a cursor, so that no line is counted twice or missed, and folds it into signals."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import asdict, dataclass, field
+from typing import Any, Callable, Iterable, Iterator, Mapping
+
+from . import journal
+from .errors import HostError
+from .host import NEEDS_ROOT, Host
+from .incidents import APP_INCIDENT_SECONDS, INCIDENT_SECONDS, Collapser, Incident
+from .jobs import Attributor
+from .log_lines import Classifier
+from .log_sources import Loss, Record, read_dmesg, read_journal, read_kmsg
+
+# Some drivers report a link as down while it first comes up.
+BOOT_SECONDS = 120
+EARLIER_BOOTS_READ = 5
+
+
+@dataclass
+class LogOptions:
+    classifier: Classifier = field(default_factory=Classifier)
+    trust_user_lines: bool = False
+    incident_seconds: float = INCIDENT_SECONDS
+    app_incident_seconds: float = APP_INCIDENT_SECONDS
+    # Where the log stood when a repair last ended: boot_id and log_time.
+    treated: Mapping[str, Any] | None = None
+
+
+@dataclass
+class Position:
+    """The last line read. Only /dev/kmsg numbers its lines, so the time is kept too, for the other sources."""
+
+    sequence: int | None = None
+    microseconds: int = -1
+    lines_at_that_time: int = 0
+    journal_cursor: str | None = None
+
+
+class BootReader:
+    """Reads on in one boot's log."""
+
+    def __init__(self, host: Host, boot_id: str, cursor: Mapping[str, Any] | None, options: LogOptions) -> None:
+        self.host, self.boot_id, self.options = host, boot_id, options
+        cursor = cursor or {}
+        self.position = Position(**{key: cursor[key] for key in asdict(Position()) if key in cursor})
+        self.collapser = Collapser(cursor.get("incidents"), options.incident_seconds, options.app_incident_seconds)
+        self.gaps: list[str] = []
+        treated = options.treated or {}
+        same_boot = journal.compact(treated.get("boot_id") or "") == journal.compact(boot_id)
+        self._cut_at: float | None = treated.get("log_time") if same_boot else None
+
+    @property
+    def log_time(self) -> float:
+        return max(self.position.microseconds, 0) / 1e6
+
+    def read(self) -> str:
+        """Use the first source that can be read, and return its name."""
+        sources: dict[str, Callable[[], None]] = {
+            "/dev/kmsg": self._read_kmsg,
+            "journal": self.read_journal,
+            "dmesg": self._read_dmesg,
+        }
+        refusals = []
+        for name, source in sources.items():
+            try:
+                source()
+            except HostError as error:
+                refusals.append(f"{name}: {str(error).split(';')[0]}")
+            else:
+                return name
+        raise HostError(
+            f"the kernel log cannot be read ({'; '.join(refusals)}); {NEEDS_ROOT}, "
+            "or add the user to the group systemd-journal"
+        )
+
+    def _read_kmsg(self) -> None:
+        first, records = _peek(read_kmsg(self.host))
+        if self.position.sequence is None:
+            if first.sequence and first.microseconds > self.position.microseconds:
+                self._overrun("the ring buffer no longer reaches back to the last line read", first)
+            records = self._after_time(records)
+        lost = 0
+        for record in records:
+            missing = (record.sequence or 0) - (self.position.sequence or 0) - 1
+            if self.position.sequence is not None and missing < 0:
+                continue
+            if self.position.sequence is not None and missing > 0:
+                if not lost:
+                    self._overrun(f"the ring buffer overran, and {missing} lines left it unread", record)
+                lost += missing
+            self._take(record)
+
+    def _overrun(self, description: str, resumes_at: Record) -> None:
+        recovered = 0
+        try:
+            found = (item for item in read_journal(self.host, self.boot_id) if isinstance(item, Record))
+            for record in self._after_time(found):
+                if record.microseconds >= resumes_at.microseconds:
+                    break
+                self._take(record)
+                recovered += 1
+        except HostError:
+            pass  # the gap is reported either way
+        self.gaps.append(f"{description}; {recovered} were recovered from the journal")
+
+    def read_journal(self) -> None:
+        bookmark = self.position.journal_cursor
+        first, records = _peek(self._without_losses(read_journal(self.host, self.boot_id, bookmark)))
+        if bookmark and first.journal_cursor == bookmark:
+            next(records)
+            for record in records:
+                self._take(record)
+        else:
+            self._take_by_time(first, records, "the journal")
+
+    def _without_losses(self, items: Iterable[Record | Loss]) -> Iterator[Record]:
+        # A loss counts only when the line after it is new, or every survey would report it again.
+        start, loss = self.position.microseconds, None
+        for item in items:
+            if isinstance(item, Loss):
+                loss = item
+                continue
+            if loss and item.microseconds > start and loss.description not in self.gaps and len(self.gaps) < 5:
+                self.gaps.append(loss.description)
+            loss = None
+            yield item
+
+    def _read_dmesg(self) -> None:
+        first, records = _peek(read_dmesg(self.host))
+        self._take_by_time(first, records, "dmesg")
+
+    def _take_by_time(self, first: Record, records: Iterable[Record], source: str) -> None:
+        if first.microseconds > max(self.position.microseconds, 0):
+            self.gaps.append(f"{source} no longer reaches back to the last line read")
+        for record in self._after_time(records):
+            self._take(record)
+
+    def _after_time(self, records: Iterable[Record]) -> Iterator[Record]:
+        """Pass over what was read before. Times are not strictly in order, so only the start is passed over."""
+        last, to_skip = self.position.microseconds, self.position.lines_at_that_time
+        remaining = iter(records)
+        for record in remaining:
+            if record.microseconds == last and to_skip:
+                to_skip -= 1
+            elif record.microseconds >= last:
+                yield record
+                break
+        yield from remaining
+
+    def _take(self, record: Record) -> None:
+        position = self.position
+        if record.microseconds == position.microseconds:
+            position.lines_at_that_time += 1
+        elif record.microseconds > position.microseconds:
+            position.microseconds, position.lines_at_that_time = record.microseconds, 1
+        position.sequence, position.journal_cursor = record.sequence, record.journal_cursor
+        if not (record.from_kernel or self.options.trust_user_lines):
+            return
+        line = self.options.classifier.classify(record.message)
+        if line is None:
+            return
+        at = record.microseconds / 1e6
+        if line.kind == "link_down" and at < BOOT_SECONDS and not self.collapser.has_been_up(line.interface):
+            return
+        if self._cut_at is not None and at > self._cut_at:
+            self.collapser.close_until(self._cut_at)
+            self._cut_at = None
+        name = f"{journal.compact(self.boot_id)}:{record.microseconds}.{position.lines_at_that_time}"
+        self.collapser.add(line, record.message, at, name)
+
+    def signals(self, now: float) -> list[dict[str, Any]]:
+        """`now` is the present on this log's clock."""
+        return [_signal(incident, self.boot_id, now) for incident in self.collapser.incidents()]
+
+    def cursor(self) -> dict[str, Any]:
+        return {"boot_id": self.boot_id, **asdict(self.position), "incidents": self.collapser.state(self.log_time)}
+
+
+def _peek(records: Iterator[Record]) -> tuple[Record, Iterator[Record]]:
+    # No running kernel has an empty log. An empty answer is how journalctl treats a user without access.
+    first = next(records, None)
+    if first is None:
+        raise HostError("it shows no kernel messages")
+    return first, itertools.chain([first], records)
+
+
+def _signal(incident: Incident, boot_id: str, now: float) -> dict[str, Any]:
+    signal = asdict(incident)
+    first, last, downs = signal.pop("first"), signal.pop("last"), signal.pop("downs")
+    signal.update(
+        boot_id=boot_id,
+        log_time=last,
+        age=max(now - first, 0.0),
+        last_age=max(now - last, 0.0),
+        flap_ages=[max(now - down, 0.0) for down in downs],
+    )
+    return signal
+
+
+def _earlier_boots(
+    host: Host, boot_id: str, cursor: Mapping[str, Any] | None, options: LogOptions
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """Signals and gaps from the boots since the cursor's, or on first contact from the boot before this one."""
+    boots = journal.earlier_boots(host, boot_id)
+    known = journal.compact(cursor["boot_id"]) if cursor else None
+    gaps = []
+    if known in boots:
+        boots = boots[boots.index(known) :]
+    elif known:
+        was_our_doing = (options.treated or {}).get("boot_id") == boot_id
+        return [], [] if was_our_doing else ["the machine has booted again, and no journal keeps the last boot's end"]
+    else:
+        boots = boots[-1:]
+    if len(boots) > EARLIER_BOOTS_READ:
+        gaps.append(f"the machine has booted {len(boots)} times; only the last {EARLIER_BOOTS_READ} boots were read")
+    signals: list[dict[str, Any]] = []
+    # The time between boots is unknown, so ages are the least that they can be.
+    ended_ago = host.uptime()
+    for boot in reversed(boots[-EARLIER_BOOTS_READ:]):
+        reader = BootReader(host, boot, cursor if boot == known else None, options)
+        try:
+            reader.read_journal()
+        except HostError as error:
+            gaps.append(f"the end of an earlier boot could not be read from the journal: {error}")
+            continue
+        tail = journal.latest(host, [journal.boot_match(boot)], ["MESSAGE_ID"], 1)
+        length = max([reader.log_time] + [(journal.number(e, "__MONOTONIC_TIMESTAMP") or 0) / 1e6 for e in tail])
+        found = reader.signals(length + ended_ago)
+        if journal.shut_down_cleanly(host, boot) is False:
+            ending = Incident(f"{boot}:unclean", "info", length, length, 1, lines=["this boot had no clean shutdown"])
+            found.append(dict(_signal(ending, boot, length + ended_ago), unclean_shutdown=True))
+        signals[:0] = [dict(signal, earlier_boot=True) for signal in found]
+        gaps += reader.gaps
+        ended_ago += length
+    return signals, gaps
+
+
+def read_kernel_faults(host: Host, cursor: Mapping[str, Any] | None, options: LogOptions) -> dict[str, Any]:
+    """Ages in the result are seconds before its `uptime`."""
+    if cursor and not isinstance(cursor.get("boot_id"), str):
+        raise HostError("the cursor has no boot_id; pass the cursor that an earlier call returned, or none")
+    boot_id = host.boot_id()
+    same_boot = cursor is not None and cursor.get("boot_id") == boot_id
+    reader = BootReader(host, boot_id, cursor if same_boot else None, options)
+    source = reader.read()
+    earlier, earlier_gaps = ([], []) if same_boot else _earlier_boots(host, boot_id, cursor or None, options)
+
+    offset = journal.log_clock_offset(host, boot_id) if reader.collapser.incidents() else 0.0
+    uptime = host.uptime()
+    signals = reader.signals(max(uptime - offset, reader.log_time))
+    attributor = Attributor(host, boot_id)
+    for signal in signals:
+        if signal["kind"] == "app_fault":
+            signal.update(attributor.blame(signal["pid"], signal["process"], uptime - signal["last_age"]))
+    return {
+        "boot_id": boot_id,
+        "uptime": uptime,
+        "source": source,
+        "signals": earlier + signals,
+        # On first contact nothing was owed, so lines that are gone are no gap.
+        "gaps": earlier_gaps + reader.gaps if cursor else [],
+        "cursor": reader.cursor(),
+        "flaps": reader.collapser.flaps_by_interface,
+    }
+
+
+def end_of_log(host: Host) -> dict[str, Any]:
+    """A cursor from which only later lines are read."""
+    reader = BootReader(host, host.boot_id(), None, LogOptions())
+    reader.read()
+    return {"boot_id": reader.boot_id, **asdict(reader.position)}

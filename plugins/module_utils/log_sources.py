@@ -1,0 +1,112 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The three places from which kernel messages are read. Each raises HostError where it cannot be read."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+from typing import Any, Iterator, Mapping, NamedTuple
+
+from . import journal
+from .errors import HostError
+from .host import Host
+
+_ESCAPE = re.compile(rb"\\x([0-9a-f]{2})")
+_DMESG = re.compile(rb"<(\d+)>\[ *(\d+)\.(\d{6})\](?:\[ *[TC]\d+\])? ?(.*)")
+# The low three bits are the level. Any other bit is a facility, which only a write from user space has.
+_KERNEL_PRIORITIES = 8
+_JOURNAL_FIELDS = ("MESSAGE", "MESSAGE_ID", "SYSLOG_FACILITY", "SYSLOG_IDENTIFIER", "_SOURCE_MONOTONIC_TIMESTAMP")
+_JOURNAL_MISSED_MESSAGES = "e9bf28e6e834481bb6f48f548ad13606"
+DMESG_SECONDS = 30
+
+
+class Record(NamedTuple):
+    microseconds: int
+    message: str
+    from_kernel: bool
+    sequence: int | None = None
+    journal_cursor: str | None = None
+
+
+class Loss(NamedTuple):
+    """A source's own word that it missed messages."""
+
+    description: str
+
+
+def kmsg_record(raw: bytes) -> Record | None:
+    """None for the KEY=value lines that follow a record."""
+    header, _semicolon, message = raw.partition(b";")
+    fields = header.split(b",")
+    if len(fields) < 4 or not (fields[0].isdigit() and fields[1].isdigit() and fields[2].isdigit()):
+        return None
+    if b"\\" in message:
+        message = _ESCAPE.sub(lambda match: bytes([int(match.group(1), 16)]), message)
+    text = message.decode("utf-8", "replace")
+    return Record(int(fields[2]), text, int(fields[0]) < _KERNEL_PRIORITIES, int(fields[1]))
+
+
+def _chunks(descriptor: int) -> Iterator[bytes]:
+    while True:
+        try:
+            chunk = os.read(descriptor, 1 << 16)
+        except OSError as error:
+            if error.errno == errno.EPIPE:  # overrun while reading; the sequence numbers show the gap
+                continue
+            if error.errno == errno.EAGAIN:
+                return
+            raise
+        if not chunk:
+            return
+        yield chunk
+
+
+def read_kmsg(host: Host) -> Iterator[Record]:
+    try:
+        descriptor = os.open(host.path("/dev/kmsg"), os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            unfinished = b""
+            for chunk in _chunks(descriptor):
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                yield from filter(None, map(kmsg_record, lines))
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise HostError(error.strerror) from error
+
+
+def journal_record(entry: Mapping[str, Any]) -> Record:
+    message = journal.text(entry, "MESSAGE")
+    from_kernel = entry.get("SYSLOG_FACILITY", "0") == "0"
+    identifier = journal.text(entry, "SYSLOG_IDENTIFIER")
+    if not from_kernel and identifier:
+        message = f"{identifier}: {message}"  # journald moves the first word of such a line into a field
+    stamp = journal.number(entry, "_SOURCE_MONOTONIC_TIMESTAMP") or 0
+    return Record(stamp, message, from_kernel, None, entry.get("__CURSOR"))
+
+
+def read_journal(host: Host, boot_id: str, from_cursor: str | None = None) -> Iterator[Record | Loss]:
+    """One boot's kernel messages. The entry at `from_cursor` comes first, if the journal still has it."""
+    boot = journal.boot_match(boot_id)
+    arguments = [boot, "_TRANSPORT=kernel", "+", boot, f"MESSAGE_ID={_JOURNAL_MISSED_MESSAGES}"]
+    if from_cursor:
+        arguments.append(f"--cursor={from_cursor}")
+    for entry in journal.entries(host, arguments, _JOURNAL_FIELDS):
+        if entry.get("MESSAGE_ID") == _JOURNAL_MISSED_MESSAGES:
+            yield Loss(f"journald reports: {journal.text(entry, 'MESSAGE')}")
+        else:
+            yield journal_record(entry)
+
+
+def read_dmesg(host: Host) -> Iterator[Record]:
+    with host.capture(["dmesg", "-r"], DMESG_SECONDS) as (status, out, err):
+        if status != 0:
+            raise HostError(err.read(300).decode("utf-8", "replace").strip() or "it did not finish")
+        for line in out:
+            match = _DMESG.match(line)
+            if match:
+                priority, seconds, fraction, message = match.groups()
+                text = message.decode("utf-8", "replace")
+                yield Record(int(seconds + fraction), text, int(priority) < _KERNEL_PRIORITIES)

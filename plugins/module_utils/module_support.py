@@ -1,0 +1,72 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What the modules share: their common options, and how they answer."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Mapping
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .errors import HostError
+from .host import NEEDS_ROOT, Host
+from .incidents import APP_INCIDENT_SECONDS, INCIDENT_SECONDS
+from .kernel_log import LogOptions
+from .ledger import Result, Session, Step
+from .log_lines import Classifier
+from .values import as_argv, as_names
+
+HOST_OPTIONS = {"host_root": {"type": "path"}}
+CLASSIFIER_OPTIONS = {
+    "xid_classes": {"type": "dict", "default": {}},
+    "patterns": {"type": "list", "elements": "dict", "default": []},
+    "trust_user_lines": {"type": "bool", "default": False},
+}
+CURSOR_OPTIONS = {
+    "cursor": {"type": "dict"},
+    "treated": {"type": "dict"},
+    "incident_seconds": {"type": "float", "default": INCIDENT_SECONDS},
+    "app_incident_seconds": {"type": "float", "default": APP_INCIDENT_SECONDS},
+}
+STEP_OPTIONS = {"step": {"type": "dict"}, "reason": {"type": "str"}}
+COMMAND_OPTIONS = {"command": {"type": "raw", "default": []}}
+IDLE_OPTIONS = {"daemons": {"type": "list", "elements": "str", "default": []}}
+
+
+def log_options(params: Mapping[str, Any]) -> LogOptions:
+    given = {key: params[key] for key in ("treated", "incident_seconds", "app_incident_seconds") if key in params}
+    return LogOptions(Classifier(params["xid_classes"], params["patterns"]), params["trust_user_lines"], **given)
+
+
+def run_reader(options: Mapping[str, Any], read: Callable[[Host, Mapping[str, Any]], Mapping[str, Any]]) -> None:
+    module = AnsibleModule(argument_spec={**HOST_OPTIONS, **options}, supports_check_mode=True)
+    try:
+        found = read(Host(module.params["host_root"]), module.params)
+    except HostError as error:
+        module.fail_json(msg=str(error))
+    except OSError as error:
+        fix = f"; {NEEDS_ROOT}" if isinstance(error, PermissionError) else ""
+        module.fail_json(msg=f"cannot read the machine's state: {error}{fix}")
+    module.exit_json(changed=False, **found)
+
+
+def run_action(options: Mapping[str, Any], act: Callable[[Session, Mapping[str, Any]], Result]) -> None:
+    module = AnsibleModule(argument_spec={**HOST_OPTIONS, **STEP_OPTIONS, **options}, supports_check_mode=True)
+    params = module.params
+    try:
+        params["command"] = as_argv(params.get("command", []))
+    except ValueError as error:
+        module.fail_json(msg=f"the command cannot be split into words: {error}")
+    given = {**(params["step"] or {}), **({"reason": params["reason"]} if params["reason"] else {})}
+    step = Step(**{key: given[key] for key in vars(Step()) if key in given})
+    try:
+        session = Session(Host(params["host_root"]), step, module.check_mode, as_names(params.get("daemons", [])))
+    except HostError as error:
+        result = Result("inconclusive", str(error))
+    else:
+        result = session.perform(lambda held: act(held, params))
+    answer = dict(result.details, changed=result.changed, outcome=result.outcome, msg=result.reason)
+    # The controller decides for itself what follows. A person's playbook must stop, not go on to the next rung.
+    if step.epoch is None and result.outcome not in ("done", "skipped") and not answer.get("under_way"):
+        module.fail_json(**answer)
+    module.exit_json(**answer)

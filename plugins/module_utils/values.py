@@ -1,0 +1,23 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Lists as people write them. INI inventories and `-e name=value` give them as text."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from typing import Any
+
+
+def as_names(value: Any) -> Any:
+    """Names parted by commas or spaces become a list."""
+    if isinstance(value, (list, tuple)) and all(isinstance(item, str) for item in value):
+        value = ",".join(value)
+    return re.findall(r"[^\s,\[\]'\"]+", value) if isinstance(value, str) else value
+
+
+def as_argv(value: Any) -> Any:
+    """A command line is split as a shell would split it. No shell runs it."""
+    if isinstance(value, (list, tuple)):
+        return [str(item) if type(item) in (int, float) else item for item in value]
+    return shlex.split(value) if isinstance(value, str) else value

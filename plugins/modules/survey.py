@@ -1,0 +1,116 @@
+#!/usr/bin/python
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: survey
+short_description: Read a machine's faults, links and GPUs in one round trip
+version_added: 0.1.0
+author: The fleethealth authors
+description:
+  - Does the work of M(fleethealth.gpu.kernel_faults), M(fleethealth.gpu.link_state) and M(fleethealth.gpu.gpu_facts).
+    It changes nothing.
+  - It also asks C(nvidia-smi) for lost GPUs, ECC counters and a pending recovery action, and counts flaps that only
+    the carrier counters show.
+extends_documentation_fragment:
+  - fleethealth.gpu.common
+  - fleethealth.gpu.common.classifier
+  - fleethealth.gpu.common.cursor
+options:
+  interfaces:
+    description: Interfaces to report even if they are not physical ports, such as a bond.
+    type: list
+    elements: str
+    default: []
+  probe_seconds:
+    description: How long C(nvidia-smi) may take. V(0) leaves it out.
+    type: float
+    default: 10
+"""
+
+EXAMPLES = r"""
+- name: Survey the machine
+  fleethealth.gpu.survey:
+  register: found
+"""
+
+RETURN = r"""
+signals:
+  description:
+    - One entry for each incident that began or grew since the cursor, oldest first.
+    - Each has an C(id) that stays the same while it grows, C(kind), C(count), C(lines), and C(age) and C(last_age) in
+      seconds. Where known it has C(xid), C(gpu), C(pid), C(process), C(job) and C(interface).
+  returned: success
+  type: list
+  elements: dict
+cursor:
+  description: Pass this to the next call.
+  returned: success
+  type: dict
+gaps:
+  description: Stretches of the log that were lost before they could be read.
+  returned: success
+  type: list
+  elements: str
+source:
+  description: Which of C(/dev/kmsg), C(journal) and C(dmesg) was read.
+  returned: success
+  type: str
+boot_id:
+  description: The present boot.
+  returned: success
+  type: str
+links:
+  description:
+    - Each port's C(name), C(carrier), C(operstate), C(speed) in Mb/s, C(carrier_changes), C(carrier_up_count) and
+      C(carrier_down_count).
+  returned: success
+  type: list
+  elements: dict
+gpu:
+  description:
+    - The C(platform), which is V(thor), V(spark), V(orin), V(discrete) or V(none).
+    - Also C(model), C(release), C(gpus), C(unified_memory), C(driver), C(driver_loaded) and C(driver_version).
+  returned: success
+  type: dict
+problems:
+  description: What needs a person and blames no GPU, such as a driver that is not loaded.
+  returned: success
+  type: list
+  elements: str
+findings:
+  description: The signals, gaps and problems as sentences.
+  returned: success
+  type: list
+  elements: str
+received_at:
+  description: The controller's time when the answer came, from which ages count back.
+  returned: success
+  type: float
+"""
+
+from ..module_utils.fleet_survey import take_survey
+from ..module_utils.gpu_probe import PROBE_SECONDS
+from ..module_utils.module_support import CLASSIFIER_OPTIONS, CURSOR_OPTIONS, log_options, run_reader
+from ..module_utils.values import as_names
+
+
+def main() -> None:
+    options = {
+        **CLASSIFIER_OPTIONS,
+        **CURSOR_OPTIONS,
+        "interfaces": {"type": "list", "elements": "str", "default": []},
+        "probe_seconds": {"type": "float", "default": PROBE_SECONDS},
+    }
+    run_reader(
+        options,
+        lambda host, params: take_survey(
+            host, params["cursor"], log_options(params), as_names(params["interfaces"]), params["probe_seconds"]
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()
