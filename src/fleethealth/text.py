@@ -1,11 +1,8 @@
 """Wording shared by everything that writes for people."""
 
+from ansible_collections.fleethealth.gpu.plugins.module_utils.findings import printable
 
-def printable(text: str) -> str:
-    """Show control characters as escapes, so that text from a log or a job cannot drive a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+__all__ = ["counted", "duration", "printable"]
 
 
 def counted(number: int, noun: str) -> str:
