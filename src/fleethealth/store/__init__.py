@@ -1,0 +1,1 @@
+"""The one store: the fleet's state, its signals and the journal."""
