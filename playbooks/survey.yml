@@ -1,0 +1,19 @@
+---
+- name: Survey the fleet
+  hosts: all
+  gather_facts: false
+  tasks:
+    - name: Leave out hosts that are not part of the fleet
+      ansible.builtin.meta: end_host
+      when: not fleethealth_managed | default(true) | bool
+
+    - name: Survey
+      ansible.builtin.import_role:
+        name: fleethealth.gpu.survey
+
+    - name: Show the findings
+      ansible.builtin.debug:
+        msg: "{{ survey_result.findings or 'no faults in this boot (' ~ survey_result.gpu.platform ~ ')' }}"
+
+- name: Check that there was a fleet
+  ansible.builtin.import_playbook: controller/require_hosts.yml

@@ -1,0 +1,16 @@
+---
+- name: Record the outcomes and claim the next steps
+  fleethealth.gpu.controller:
+    call: advance
+    pass: "{{ _fleethealth_pass['pass'] }}"
+  register: _fleethealth_pass
+
+- name: Run this round's steps
+  ansible.builtin.include_tasks: step.yml
+  vars:
+    _fleethealth_step: "{{ _fleethealth_pass['pass'].steps[inventory_hostname] }}"
+  when: inventory_hostname in _fleethealth_pass['pass'].steps
+
+- name: Go on to the next round
+  ansible.builtin.include_tasks: round.yml
+  when: _fleethealth_pass['pass'].steps | length > 0

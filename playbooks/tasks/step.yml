@@ -1,0 +1,21 @@
+---
+# Runs `_fleethealth_step` and leaves an outcome for it, whatever happens.
+- name: Run one step
+  ignore_unreachable: true
+  block:
+    - name: Run the step's role
+      ansible.builtin.include_role:
+        name: fleethealth.gpu.{{ _fleethealth_step.action }}
+        rolespec_validate: false
+
+    - name: Keep its outcome
+      ansible.builtin.set_fact:
+        _fleethealth_outcome:
+          epoch: "{{ _fleethealth_step.epoch }}"
+          result: "{{ lookup('ansible.builtin.vars', _fleethealth_step.action ~ '_result') }}"
+  rescue:
+    - name: Keep its error
+      ansible.builtin.set_fact:
+        _fleethealth_outcome:
+          epoch: "{{ _fleethealth_step.epoch }}"
+          result: "{{ ansible_failed_result | dict2items | rejectattr('key', 'eq', 'exception') | items2dict }}"

@@ -1,0 +1,41 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.errors import AnsibleActionFail
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+try:
+    from fleethealth.control import rounds
+    from fleethealth.errors import FleetHealthError
+except ImportError as error:
+    IMPORT_ERROR: ImportError | None = error
+else:
+    IMPORT_ERROR = None
+
+CALLS = ("begin", "observe", "advance", "finish")
+
+
+class ActionModule(ActionBase):
+    BYPASS_HOST_LOOP = True
+    _requires_connection = False
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        if IMPORT_ERROR:
+            raise AnsibleActionFail(
+                f"this playbook needs the Python package fleethealth beside Ansible ({IMPORT_ERROR}); "
+                "install it with pip from its wheel or its git repository"
+            )
+        options = {"call": {"type": "str", "choices": CALLS, "required": True}, "pass": {"type": "dict"}}
+        _validation, arguments = self.validate_argument_spec(options)
+        try:
+            play = rounds.Play(task_vars or {}, arguments["pass"], self._task.check_mode, Display().display)
+            result: dict[str, Any] = getattr(play, arguments["call"])()
+        except FleetHealthError as error:
+            return {"failed": True, "msg": str(error)}
+        return result

@@ -1,0 +1,51 @@
+#!/usr/bin/python
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: controller
+short_description: Make the controller's decisions inside a playbook
+version_added: 0.1.0
+author: The fleethealth authors
+description:
+  - The inner workings of the playbook C(fleethealth.gpu.remediate), which is the way to use it.
+  - It runs where Ansible runs, and needs the Python package C(fleethealth) there.
+options:
+  call:
+    description:
+      - V(begin) checks the settings and returns each machine's cursor.
+      - V(observe) judges the surveys. In check mode it also prints the plan.
+      - V(advance) records the last round's outcomes and returns the next round's steps.
+      - V(finish) prints the fleet's status.
+    type: str
+    choices: [begin, observe, advance, finish]
+    required: true
+  pass:
+    description: What the call before returned under this name.
+    type: dict
+attributes:
+  check_mode:
+    description: In check mode it works on a copy of the store.
+    support: full
+  diff_mode:
+    description: Reports what changed in diff mode.
+    support: none
+"""
+
+EXAMPLES = r"""
+- name: Survey, judge and repair
+  ansible.builtin.import_playbook: fleethealth.gpu.remediate
+"""
+
+RETURN = r"""
+pass:
+  description: The pass's name, its machines, and their cursors or steps.
+  returned: success
+  type: dict
+status:
+  description: What C(fleethealth status --json) prints.
+  returned: from V(finish)
+  type: dict
+"""

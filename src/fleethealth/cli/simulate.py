@@ -1,0 +1,30 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from fleethealth.cli.options import json_option
+from fleethealth.control.scenario import load_scenario
+from fleethealth.control.simulation import Simulation
+from fleethealth.core.model import State
+from fleethealth.presentation import event_line
+from fleethealth.text import printable
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@json_option
+def simulate(file: Path, as_json: bool) -> None:
+    """Play a scenario through the real rules, on a virtual clock. No machine is touched."""
+    simulation = Simulation(load_scenario(file))
+    for event in simulation.events():
+        if as_json:
+            click.echo(json.dumps({**event.as_json(), "at": int(event.at) if event.at % 1 == 0 else event.at}))
+        elif event.type != "outcome" or event.details["result"] != "done":
+            click.echo(event_line(event, lambda at: f"{at:>6.10g} s"))
+    if not as_json:
+        machines = simulation.engine.fleet.machines.values()
+        healthy = Counter(machine.state for machine in machines)[State.HEALTHY]
+        others = [f"{machine.name} {machine.state}" for machine in machines if machine.state is not State.HEALTHY]
+        click.echo("\n" + printable(f"At the end: {', '.join([f'{healthy} healthy', *others])}."))

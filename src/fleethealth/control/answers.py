@@ -1,0 +1,92 @@
+"""From what Ansible returns to the core's surveys and outcomes."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.findings import describe_signal
+from ansible_collections.fleethealth.gpu.plugins.module_utils.host import own_boot_id
+from fleethealth.core.model import HARDWARE_KINDS, RUNGS, Action, Kind, Look, Outcome, Result, Signal, Survey
+from fleethealth.core.settings import HostSettings, Policy
+
+# Ansible calls all of these "unreachable", but the machine answered.
+_ACCESS_ERRORS = re.compile(
+    r"Permission denied|Host key|HOST IDENTIFICATION|authentication failures|incorrect (?:username/)?password"
+    r"|temporary directory",
+    re.I,
+)
+_COPIED_FIELDS = (
+    "id",
+    "count",
+    "xid",
+    "gpu",
+    "pid",
+    "process",
+    "job",
+    "job_reference",
+    "interface",
+    "demands_reboot",
+    "severity",
+    "boot_id",
+    "log_time",
+    "unclean_shutdown",
+)
+
+
+def error_text(result: Mapping[str, Any]) -> str:
+    text = str(result.get("msg") or "Ansible returned no result")
+    detail = " ".join(str(result.get("module_stderr") or result.get("module_stdout") or "").split())
+    text = re.sub(r"Task failed: |Module failed: |@{3,}", "", " ".join(text.split()))
+    return f"{text[:400]} ({detail[-200:]})" if detail else text[:600]
+
+
+def _signal(machine: str, found: Mapping[str, Any], started_at: float, received_at: float) -> Signal:
+    at, last_at = received_at - found["age"], received_at - found["last_age"]
+    flaps = tuple((received_at - age, received_at - age) for age in found["flap_ages"])
+    if found.get("live"):
+        # The earliest that it can have been seen, so that a rung which ended meanwhile is given the benefit.
+        at = last_at = started_at
+    if found.get("untimed"):
+        flaps = ((at, last_at),)
+    copied = {key: found[key] for key in _COPIED_FIELDS if key in found}
+    summary, lines = describe_signal(found), tuple(found["lines"])
+    return Signal(
+        machine, at, Kind(found["kind"]), last_at=last_at, flaps=flaps, summary=summary, lines=lines, **copied
+    )
+
+
+def _unable(result: Mapping[str, Any], settings: HostSettings) -> dict[Action, str]:
+    is_controller = result["boot_id"] == own_boot_id()
+    unable = dict.fromkeys(RUNGS[1:], "the controller runs on this machine") if is_controller else {}
+    if result["gpu"]["platform"] == "orin" and (is_controller or not settings.driver_reload):
+        unable[Action.GPU_RESET] = "an Orin's GPU is reset only by reloading its driver, which is not allowed"
+    return unable
+
+
+def survey_from(
+    machine: str, result: Mapping[str, Any], since: dict[str, Any] | None, started_at: float, policy: Policy
+) -> Survey:
+    if "received_at" not in result:
+        error = error_text(result)
+        silent = bool(result.get("unreachable")) and not _ACCESS_ERRORS.search(error)
+        return Survey(machine, started_at, Look(started_at, error, reachable=not silent))
+    received_at, gpu = result["received_at"], result["gpu"]
+    look = Look(received_at, None, True, list(result["problems"]), gpu["platform"], len(gpu["gpus"]))
+    look.unable = _unable(result, policy.hosts[machine])
+    signals = [_signal(machine, found, started_at, received_at) for found in result["signals"]]
+    if result["first_contact"]:
+        for signal, found in zip(signals, result["signals"], strict=True):
+            is_old = found["last_age"] > policy.fleet.first_contact_seconds and not found.get("live")
+            # No reset gives a GPU its spare rows back.
+            still_true = signal.kind in HARDWARE_KINDS and signal.severity == "permanent"
+            signal.is_history = bool(found.get("earlier_boot")) or (is_old and not still_true)
+    return Survey(machine, started_at, look, signals, list(result["gaps"]), since, result["cursor"])
+
+
+def outcome_from(result: Mapping[str, Any]) -> Outcome:
+    """Only a module's own word can be `done` or `failed`. Any other trouble says nothing of the GPU."""
+    if result.get("unreachable"):
+        return Outcome(Result.PENDING, f"cannot be reached: {error_text(result)}")
+    if result.get("failed") or result.get("outcome") not in list(Result):
+        return Outcome(Result.INCONCLUSIVE, error_text(result))
+    return Outcome(Result(result["outcome"]), str(result["msg"]), result.get("boot_id"), result.get("log_time"))

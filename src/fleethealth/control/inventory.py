@@ -1,0 +1,77 @@
+"""The user's Ansible options, and the fleet that they name."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+
+from fleethealth.control.variables import Configuration, configure
+from fleethealth.errors import InputError
+
+
+@dataclass(frozen=True)
+class AnsibleOptions:
+    # Passed to Ansible as they are.
+    arguments: tuple[str, ...] = ()
+    limit: str | None = None
+    # Typed once, and given to each Ansible process at its prompt.
+    connection_password: str | None = field(default=None, repr=False)
+    become_password: str | None = field(default=None, repr=False)
+    vault_passwords: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class Inventory:
+    configuration: Configuration
+    # The machines within --limit.
+    selected: list[str]
+    # From ansible.cfg. The runner adds to these, and must not replace them.
+    collections_paths: list[str]
+    callbacks: list[str]
+    callback_paths: list[str]
+    warnings: str
+
+
+def ansible_environment() -> dict[str, str]:
+    environment = dict(
+        os.environ, ANSIBLE_NOCOLOR="1", ANSIBLE_FORCE_COLOR="0", ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED="1"
+    )
+    # cron sets no locale, and Ansible will not start without UTF-8.
+    locale = next((os.environ[name] for name in ("LC_ALL", "LC_CTYPE", "LANG") if os.environ.get(name)), "")
+    if "utf" not in locale.lower():
+        environment["LC_ALL"] = "C.UTF-8"
+    return environment
+
+
+def load_inventory(options: AnsibleOptions, state: str | None = None) -> Inventory:
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as reply:
+        request = {
+            "arguments": options.arguments,
+            "limit": options.limit,
+            "vault_passwords": options.vault_passwords,
+            "answer_descriptor": reply.fileno(),
+        }
+        reader = subprocess.run(
+            [sys.executable, "-P", "-Wignore", "-m", "fleethealth.control.inventory_reader"],
+            input=json.dumps(request),
+            env=ansible_environment(),
+            pass_fds=[reply.fileno()],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        )
+        reply.seek(0)
+        answer = json.loads(reply.read() or '{"error": "Ansible could not start"}')
+    warnings = reader.stdout.strip()
+    if "error" in answer:
+        raise InputError(f"{answer['error']}\n{warnings}".strip())
+    configuration = configure(answer, state)
+    selected = [name for name in answer["selected"] if name in configuration.policy.hosts]
+    if not selected:
+        raise InputError(f"--limit {options.limit} matches no machine of the fleet; check the pattern")
+    return Inventory(
+        configuration, selected, answer["collections_paths"], answer["callbacks"], answer["callback_paths"], warnings
+    )

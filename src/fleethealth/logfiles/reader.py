@@ -1,0 +1,191 @@
+"""One saved log, folded into incidents."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.incidents import Collapser, Incident
+from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import KEYWORDS, Classifier, Line
+from fleethealth.logfiles.decoding import Blocks
+from fleethealth.logfiles.wrappers import Entry, Unwrapper
+
+INCIDENT_LIMIT = 5000
+_BOOT = re.compile(r"linux version \d|-- (?:boot [0-9a-f]{32}|reboot) --", re.I)
+# Only a keyword's first word, since a paste may have a tab or several spaces after it.
+_NEEDLES = tuple(
+    word.encode()
+    for word in (
+        "xid",
+        "linux version",
+        "boot ",
+        '"message":[',
+        *(word.split()[0] for word in KEYWORDS if word != "sxid"),
+    )
+)
+_BUG_REPORT = (b"nvidia bug report log file", b"scanning kernel log files for nvidia")
+_BUG_REPORT_SECTION = re.compile(r"\s*(?:\S*/var/log/\S+|journalctl -b \S+|\S*dmesg):\s*$")
+_RELATIVE_TIME = re.compile(rb"^\[ *\+\d", re.M)
+# As people retype it. Only in a saved log: on a machine, a program could name itself so.
+_RETYPED_XID = re.compile(r"(?:NVRM:? )?Xid:? ?(?:\([^)]{0,40}\):? ?)?(\d{1,5})\b[,:]? ?(.*)", re.I | re.S | re.A)
+_BARE_KERNEL_MESSAGE = re.compile(r"NVRM|nvgpu:|nvidia[-_]\w+:|\w+ [0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d\b", re.I)
+_CUT_SHORT = re.compile(
+    r"NVRM(?!.*\)$).*recovery action|NVRM:?(?: Xid.{0,40}| GPU \S+(?: \w+){0,5})?$|nvgpu:.*(?:\]|:\d+)$", re.I
+)
+_LINES_SAMPLED = 200
+
+
+@dataclass
+class Found:
+    incident: Incident
+    host: str | None
+    stamp: str | None
+    section: int
+
+
+@dataclass
+class Report:
+    found: list[Found] = field(default_factory=list)
+    has_kernel_lines: bool = False
+    out_of_memory_lines: int = 0
+    user_space_faults: int = 0
+    lines_cut: int = 0
+    broken: str | None = None
+
+
+def _interesting_lines(block: bytes, lowered: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """The lines that hold a keyword, each with the line after it. Searching is far quicker than splitting."""
+    spans = {}
+    for needle in _NEEDLES:
+        at = lowered.find(needle)
+        while at >= 0:
+            end = lowered.index(b"\n", at)
+            spans[lowered.rfind(b"\n", 0, at) + 1] = end
+            at = lowered.find(needle, end)
+    for start, end in sorted(spans.items()):
+        yield block[start:end], block[end + 1 : block.find(b"\n", end + 1) + 1]
+
+
+def _every_line(block: bytes) -> Iterator[tuple[bytes, bytes]]:
+    lines = block.split(b"\n")
+    return zip(lines[:-1], lines[1:], strict=True)
+
+
+class LogReader:
+    def __init__(self, classifier: Classifier, trust_user_lines: bool = False) -> None:
+        self._classifier, self._trust_user_lines = classifier, trust_user_lines
+        self._unwrapper = Unwrapper()
+        self.report = Report()
+        self._collapsers: dict[tuple[int, str | None], Collapser] = {}
+        self._stamps: dict[str, str | None] = {}
+        self._is_bug_report = False
+        self._section, self._taken, self._seconds = 0, 0, 0.0
+
+    def _classify(self, message: str) -> Line | None:
+        line = self._classifier.classify(message)
+        retyped = None if line else _RETYPED_XID.match(message)
+        if retyped:
+            line = self._classifier.xid_line(int(retyped[1]), None, retyped[2])
+        return None if line is None or line.kind == "none" else line
+
+    def _judge(self, entry: Entry, following: bytes = b"") -> Line | None:
+        if entry.origin == "program":
+            return None
+        line = self._classify(entry.message)
+        if (line is None or line.kind == "info") and following.strip() and _CUT_SHORT.match(entry.message):
+            rest = Unwrapper().unwrap(following.decode("utf-8", "replace"))
+            if rest.stamp is None and not _BARE_KERNEL_MESSAGE.match(rest.message):
+                for joined in (f"{entry.message} {rest.message}", entry.message + rest.message):
+                    if whole := self._classify(joined):
+                        line, entry.message = whole, joined
+                        break
+        if line and entry.origin == "user" and not self._trust_user_lines:
+            self.report.user_space_faults += 1
+            return None
+        return line
+
+    def each_line(self, file: BinaryIO) -> Iterator[Line | None]:
+        blocks = Blocks(file)
+        for block in blocks:
+            for raw, _following in _every_line(block):
+                yield self._judge(self._unwrapper.unwrap(raw.decode("utf-8", "replace")))
+        self.report.lines_cut, self.report.broken = blocks.lines_cut, blocks.broken
+
+    def messages(self, file: BinaryIO) -> Iterator[str]:
+        """What the kernel printed, without its wrappers."""
+        for block in Blocks(file):
+            for raw, _following in _every_line(block):
+                entry = self._unwrapper.unwrap(raw.decode("utf-8", "replace"))
+                if entry.message and entry.origin in (None, "kernel"):
+                    yield entry.message
+
+    def read(self, file: BinaryIO) -> Report:
+        blocks = Blocks(file)
+        needs_every_line = bool(self._classifier.patterns)
+        for number, block in enumerate(blocks):
+            lowered = block.lower()
+            if number < 2:
+                self._is_bug_report |= any(mark in lowered for mark in _BUG_REPORT)
+                needs_every_line |= self._is_bug_report or _RELATIVE_TIME.search(block) is not None
+            if not self.report.has_kernel_lines:
+                self._look_for_kernel_lines(block, lowered)
+            for raw, following in _every_line(block) if needs_every_line else _interesting_lines(block, lowered):
+                self._take(raw.decode("utf-8", "replace"), following)
+        self.report.lines_cut, self.report.broken = blocks.lines_cut, blocks.broken
+        self.report.found = self._found()
+        return self.report
+
+    def _look_for_kernel_lines(self, block: bytes, lowered: bytes) -> None:
+        at = lowered.find(b"kernel")
+        sample = block.split(b"\n", _LINES_SAMPLED)[:_LINES_SAMPLED]
+        if at >= 0:
+            sample += block[lowered.rfind(b"\n", 0, at) + 1 :].split(b"\n", _LINES_SAMPLED)[:_LINES_SAMPLED]
+        entries = (Unwrapper().unwrap(raw.decode("utf-8", "replace")) for raw in sample)
+        self.report.has_kernel_lines = any(
+            entry.origin == "kernel" or (entry.origin is None and _BARE_KERNEL_MESSAGE.match(entry.message))
+            for entry in entries
+        )
+
+    def _take(self, text: str, following: bytes) -> None:
+        if self._is_bug_report and _BUG_REPORT_SECTION.match(text):
+            self._section += 1
+            return
+        entry = self._unwrapper.unwrap(text)
+        self._seconds = self._seconds if entry.seconds is None else entry.seconds
+        if _BOOT.match(entry.message):
+            for (_section, host), collapser in self._collapsers.items():
+                if entry.host in (None, host):
+                    collapser.close_until()
+                    collapser.forget_links()
+        line = self._judge(entry, following)
+        if line is None:
+            self.report.out_of_memory_lines += entry.origin != "program" and "[nv_err_no_memory]" in text.lower()
+            return
+        self.report.has_kernel_lines = True
+        key = (self._section, entry.host)
+        if key not in self._collapsers:
+            self._collapsers[key] = Collapser(limit=INCIDENT_LIMIT)
+        self._taken += 1
+        begun = self._collapsers[key].add(line, entry.message, self._seconds, str(self._taken))
+        if begun:
+            self._stamps[begun.id] = entry.stamp
+
+    def _found(self) -> list[Found]:
+        found = [
+            Found(incident, host, self._stamps[incident.id], section)
+            for (section, host), collapser in self._collapsers.items()
+            for incident in collapser.incidents()
+        ]
+        found.sort(key=lambda item: int(item.incident.id))
+        # A bug report has the same lines from kern.log, the journal and dmesg, each with a clock of its own.
+        kept: Counter[tuple[object, ...]] = Counter()
+        seen: Counter[tuple[object, ...]] = Counter()
+        unique = []
+        for item in found:
+            identity = (item.incident.kind, item.incident.pid, item.incident.lines[0])
+            seen[item.section, identity] += 1
+            if seen[item.section, identity] > kept[identity]:
+                kept[identity] += 1
+                unique.append(item)
+        return unique
