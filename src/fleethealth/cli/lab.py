@@ -1,0 +1,108 @@
+import json
+import os
+import signal
+import sys
+from io import BytesIO
+from pathlib import Path
+
+import click
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier
+from fleethealth.cli.parse import open_log
+from fleethealth.errors import InputError
+from fleethealth.lab.demo import play_demo
+from fleethealth.lab.lab import Lab
+from fleethealth.logfiles.reader import LogReader
+from fleethealth.text import counted
+
+folder_argument = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
+
+
+@click.group()
+def lab() -> None:
+    """Stand-in machines on this computer, with emulated hardware."""
+
+
+@lab.command()
+@folder_argument
+@click.option("--hosts", type=click.IntRange(1, 250), help="This many servers, node-1 and up, not the eight boards.")
+def up(folder: Path, hosts: int | None) -> None:
+    """Start a lab, and write DIR/inventory."""
+    started = Lab(folder)
+    started.up(hosts)
+    click.echo(
+        f"Started {counted(len(started.layout()), 'machine')} with emulated hardware, in {folder / 'inventory'}."
+    )
+
+
+@lab.command()
+@folder_argument
+@click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
+@click.option("--line", "lines", multiple=True, metavar="TEXT", help="A kernel message.")
+@click.option("--file", metavar="LOG", help="The kernel messages of a saved log, all logged now.")
+@click.option("--job", metavar="NAME", help="The messages come from a process of this job, which holds the GPU.")
+@click.option("--flap", is_flag=True, help="The link goes down and comes back.")
+@click.option("--silence", is_flag=True, help="The machine stops answering.")
+@click.option("--restore", is_flag=True, help="It answers again.")
+@click.option("--break-gpu", type=click.IntRange(0), metavar="N", help="Wrong answers until N more repairs have run.")
+def inject(
+    folder: Path,
+    hosts: tuple[str, ...],
+    lines: tuple[str, ...],
+    file: str | None,
+    job: str | None,
+    flap: bool,
+    silence: bool,
+    restore: bool,
+    break_gpu: int | None,
+) -> None:
+    """Make something happen to machines."""
+    machines = [Lab(folder).machine(name) for name in hosts]
+    reader = LogReader(Classifier())
+    messages = [message for line in lines for message in reader.messages(BytesIO(os.fsencode(line)))]
+    if file:
+        try:
+            with open_log(file) as log_file:
+                messages += reader.messages(log_file)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from error
+    if (job or lines or file) and not messages:
+        raise InputError("there is no kernel message to inject; give one by --line or --file")
+    if not (messages or flap or silence or restore or break_gpu is not None) or (silence and restore):
+        raise InputError(
+            "say what is to happen: --line, --file, --flap, --break-gpu, or one of --silence and --restore"
+        )
+    for machine in machines:
+        machine.fault_in_job(job, messages) if job else machine.log(messages)
+        if flap:
+            machine.flap()
+        if silence:
+            machine.silent_flag.touch()
+        if restore:
+            machine.silent_flag.unlink(missing_ok=True)
+        if break_gpu is not None:
+            with machine.hardware() as hardware:
+                hardware["repairs_needed"] = break_gpu
+
+
+@lab.command()
+@folder_argument
+@click.option("--json", is_flag=True, expose_value=False, help="It is JSON either way.")
+def log(folder: Path) -> None:
+    """What was really done to the machines, as they recorded it."""
+    for action in Lab(folder).actions():
+        click.echo(json.dumps(action))
+
+
+@lab.command()
+@folder_argument
+def down(folder: Path) -> None:
+    """Stop a lab. Its folder stays."""
+    Lab(folder).down()
+
+
+@lab.command()
+def demo() -> None:
+    """Play the reference scenario on a lab of its own, then remove that."""
+    signal.signal(signal.SIGTERM, lambda _number, _frame: sys.exit(1))
+    play_demo()

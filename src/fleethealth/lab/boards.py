@@ -1,0 +1,89 @@
+"""What each kind of machine shows of itself in /proc, /sys and /etc."""
+
+from typing import NamedTuple
+
+
+class Board(NamedTuple):
+    gpu_name: str
+    # None for a GPU that is not on PCI.
+    pci_address: str | None
+    pci_device: str | None
+    # Each module, with those that hold it.
+    modules: dict[str, list[str]]
+    device_node: str
+    interface: str
+    # How the NIC's driver begins a line, and how it says down and up.
+    link_lines: tuple[str, str, str]
+    files: dict[str, str]
+    smi_resets: bool = False
+
+
+_RM_MODULES = {"nvidia": ["nvidia_modeset", "nvidia_uvm"], "nvidia_modeset": [], "nvidia_uvm": []}
+_RM_VERSION = {
+    "/proc/driver/nvidia/version": "NVRM version: NVIDIA UNIX Open Kernel Module  580.95.05  Release Build\n"
+}
+
+BOARDS = {
+    "thor": Board(
+        "NVIDIA Thor",
+        "0000:01:00.0",
+        "0x2b00",
+        _RM_MODULES,
+        "/dev/nvidia0",
+        "mgbe0_0",
+        ("nvethernet a808a10000.ethernet mgbe0_0: ", "Link is Down", "Link is Up - 25Gbps/Full - flow control off"),
+        {
+            "/proc/device-tree/model": "NVIDIA Jetson AGX Thor Developer Kit\0",
+            "/proc/device-tree/compatible": "nvidia,p4071-0000+p3834-0008\0nvidia,p3834-0008\0nvidia,tegra264\0",
+            "/etc/nv_tegra_release": "# R38 (release), REVISION: 2.0, GCID: 0, BOARD: generic, EABI: aarch64\n",
+            **_RM_VERSION,
+        },
+    ),
+    "spark": Board(
+        "NVIDIA GB10",
+        "000f:01:00.0",
+        "0x2e12",
+        _RM_MODULES,
+        "/dev/nvidia0",
+        "enp1s0f0np0",
+        ("mlx5_core 0000:01:00.0 enp1s0f0np0: ", "Link down", "Link up"),
+        {
+            "/sys/class/dmi/id/product_name": "NVIDIA_DGX_Spark\n",
+            "/etc/dgx-release": 'DGX_NAME="DGX Spark"\nDGX_SWBUILD_VERSION="7.2.3"\n',
+            **_RM_VERSION,
+        },
+    ),
+    "orin": Board(
+        "Orin (nvgpu)",
+        None,
+        None,
+        {"nvgpu": []},
+        "/dev/nvgpu/igpu0/ctrl",
+        "enP8p1s0",
+        ("r8168: enP8p1s0: ", "link down", "link up"),
+        {
+            "/proc/device-tree/model": "NVIDIA Jetson Orin NX Engineering Reference Developer Kit\0",
+            "/proc/device-tree/compatible": "nvidia,p3768-0000+p3767-0000\0nvidia,p3767-0000\0nvidia,tegra234\0",
+            "/etc/nv_tegra_release": "# R36 (release), REVISION: 4.3, GCID: 0, BOARD: generic, EABI: aarch64\n",
+        },
+    ),
+    "server": Board(
+        "NVIDIA H100 80GB HBM3",
+        "0000:3b:00.0",
+        "0x2330",
+        _RM_MODULES,
+        "/dev/nvidia0",
+        "ens1f0np0",
+        ("mlx5_core 0000:41:00.0 ens1f0np0: ", "Link down", "Link up"),
+        {"/sys/class/dmi/id/product_name": "GPU server\n", **_RM_VERSION},
+        smi_resets=True,
+    ),
+}
+
+# Name: board and link.
+EIGHT_MACHINES = {
+    **{f"thor-{number}": ("thor", "switch-25g") for number in range(1, 6)},
+    "spark-1": ("spark", "cable-200g"),
+    "spark-2": ("spark", "cable-200g"),
+    "orin-nx-1": ("orin", "bench"),
+}

@@ -1,0 +1,149 @@
+"""One stand-in machine: a folder that is its root, and the state of its hardware beside that."""
+
+import fcntl
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fleethealth.lab.boards import BOARDS
+
+TOOLS = ("nvidia-smi", "systemctl", "rmmod", "modprobe", "stop-jobs", "gpu-worker")
+_XID = re.compile(r"(NVRM: Xid \([^)]*\): \d+), (?:pid=[^,]*, )?(?:name=[^,]*, )?")
+_NOTIFIER = re.compile(r"(error notifier set to \d+ for ch \d+).*")
+_FIRST_JOB_PID = 40000
+
+
+class Machine:
+    def __init__(self, lab: Path, name: str) -> None:
+        self.lab, self.name = lab, name
+        self.folder = lab / "machines" / name
+        self.root = self.folder / "root"
+        # The server watches these two files.
+        self.silent_flag, self.reboot_flag = self.folder / "silent", self.folder / "rebooting"
+        self.board = BOARDS[(self.folder / "board").read_text()]
+
+    @classmethod
+    def create(cls, lab: Path, name: str, board: str) -> "Machine":
+        folder = lab / "machines" / name
+        (folder / "home").mkdir(parents=True)
+        (folder / "board").write_text(board)
+        (folder / "hardware.json").write_text(json.dumps({"repairs_needed": 0, "next_pid": _FIRST_JOB_PID}))
+        machine = cls(lab, name)
+        machine.install()
+        machine.boot()
+        return machine
+
+    @contextmanager
+    def hardware(self) -> Iterator[dict[str, Any]]:
+        with open(self.folder / "hardware.json", "r+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            state = json.load(file)
+            yield state
+            file.seek(0)
+            file.truncate()
+            json.dump(state, file)
+
+    def path(self, path: str) -> Path:
+        return self.root / path.lstrip("/")
+
+    def write(self, path: str, text: str) -> None:
+        self.path(path).parent.mkdir(parents=True, exist_ok=True)
+        self.path(path).write_text(text, "utf-8", "surrogateescape")
+
+    def _link(self, path: str, target: str) -> None:
+        self.path(path).parent.mkdir(parents=True, exist_ok=True)
+        self.path(path).symlink_to(target)
+
+    def install(self) -> None:
+        """Lay down a fresh root filesystem."""
+        for folder in ("/etc", "/var", "/usr"):
+            shutil.rmtree(self.path(folder), ignore_errors=True)
+        for path, text in {"/etc/hostname": self.name, **self.board.files}.items():
+            self.write(path, text)
+        for tool in TOOLS:
+            command = shlex.join([sys.executable, "-P", "-m", "fleethealth.lab.tools", str(self.lab), self.name, tool])
+            self.write(f"/usr/bin/{tool}", f'#!/bin/sh\nexec {command} "$@"\n')
+            self.path(f"/usr/bin/{tool}").chmod(0o755)
+
+    def boot(self) -> None:
+        board = self.board
+        self.stop_jobs()
+        self.write("/proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
+        self.write("/proc/1/comm", "systemd\n")
+        for module in board.modules:
+            self.load(module)
+        if board.pci_address:
+            for name, text in {"vendor": "0x10de", "device": board.pci_device, "class": "0x030200"}.items():
+                self.write(f"/sys/bus/pci/devices/{board.pci_address}/{name}", f"{text}\n")
+        port = {"type": 1, "device/enable": 1, "carrier": 1, "operstate": "up", "speed": 25000}
+        for name, value in {**port, "carrier_changes": 1, "carrier_up_count": 1, "carrier_down_count": 0}.items():
+            self.write(f"/sys/class/net/{board.interface}/{name}", f"{value}\n")
+        with self.hardware() as hardware:
+            hardware.update(sequence=0, persistence=board.pci_address is not None)
+            self.write("/dev/kmsg", "")
+        self.log(["Linux version 6.8.12 (an emulated machine)", board.link_lines[0] + board.link_lines[2]])
+
+    def load(self, module: str) -> None:
+        self.path(f"/sys/module/{module}/holders").mkdir(parents=True, exist_ok=True)
+        for held, holders in self.board.modules.items():
+            if module in holders:
+                self.write(f"/sys/module/{held}/holders/{module}", "")
+
+    def unload(self, module: str) -> None:
+        shutil.rmtree(self.path(f"/sys/module/{module}"))
+        for entry in self.path("/sys/module").glob(f"*/holders/{module}"):
+            entry.unlink()
+
+    def log(self, messages: Iterable[str]) -> None:
+        """The machines share this computer's monotonic clock, which is the one that the modules read."""
+        with self.hardware() as hardware, open(self.path("/dev/kmsg"), "a") as kmsg:
+            for message in messages:
+                raw = message.encode("utf-8", "surrogateescape")
+                text = "".join(chr(byte) if 32 <= byte < 127 and byte != 92 else f"\\x{byte:02x}" for byte in raw)
+                kmsg.write(f"4,{hardware['sequence']},{time.monotonic_ns() // 1000},-;{text}\n")
+                hardware["sequence"] += 1
+
+    def flap(self) -> None:
+        prefix, down, up = self.board.link_lines
+        self.log([prefix + down, prefix + up])
+        for counter, rise in (("carrier_changes", 2), ("carrier_up_count", 1), ("carrier_down_count", 1)):
+            path = f"/sys/class/net/{self.board.interface}/{counter}"
+            self.write(path, f"{int(self.path(path).read_text()) + rise}\n")
+
+    def fault_in_job(self, job: str, messages: Iterable[str]) -> None:
+        """Start a process of the job, holding the GPU, and make the messages name it as the driver would."""
+        with self.hardware() as hardware:
+            pid = hardware["next_pid"] = hardware["next_pid"] + 1
+        name = re.sub(r"[^\w.-]", "_", job, flags=re.A)[-15:]
+        started = int(time.monotonic() * os.sysconf("SC_CLK_TCK"))
+        self.write(f"/proc/{pid}/comm", f"{name}\n")
+        self.write(f"/proc/{pid}/stat", f"{pid} ({name}) S{' 0' * 18} {started} 0\n")
+        self.write(f"/proc/{pid}/environ", f"FLEETHEALTH_JOB={job}\0")
+        self.write(f"/proc/{pid}/cgroup", "0::/user.slice/user-1000.slice/session-1.scope\n")
+        self._link(f"/proc/{pid}/fd/3", self.board.device_node)
+        named = (_XID.sub(rf"\1, pid={pid}, name={name}, ", message, count=1) for message in messages)
+        self.log(_NOTIFIER.sub(rf"\1 owned by {name}", message) for message in named)
+
+    def jobs(self) -> list[Path]:
+        return [path for path in self.path("/proc").glob("[0-9]*") if int(path.name) > _FIRST_JOB_PID]
+
+    def stop_jobs(self) -> None:
+        for process in self.jobs():
+            shutil.rmtree(process)
+
+    def record(self, action: str) -> None:
+        """The machines' own account of what was done to them. Any repair brings a broken GPU nearer to working."""
+        with open(self.lab / "actions.jsonl", "a") as log:
+            log.write(json.dumps({"at": time.time(), "machine": self.name, "action": action}) + "\n")
+        if action != "burn_in":
+            with self.hardware() as hardware:
+                hardware["repairs_needed"] = max(hardware["repairs_needed"] - 1, 0)
