@@ -19,5 +19,6 @@ build_ignore:
   - dist
   - molecule
   - pyproject.toml
+  - scripts
   - src
   - tests

@@ -8,6 +8,7 @@
     - name: Check the settings and fetch the cursors
       fleethealth.gpu.controller:
         call: begin
+      run_once: true
       register: _fleethealth_pass
 
     - name: Survey
@@ -24,6 +25,7 @@
       fleethealth.gpu.controller:
         call: observe
         pass: "{{ _fleethealth_pass['pass'] }}"
+      run_once: true
       register: _fleethealth_pass
 
     - name: Repair
@@ -34,7 +36,16 @@
       fleethealth.gpu.controller:
         call: finish
         pass: "{{ _fleethealth_pass['pass'] }}"
+      run_once: true
       when: not ansible_check_mode
+      register: _fleethealth_end
+
+    - name: Fail the machines that could not be surveyed
+      ansible.builtin.fail:
+        msg: "not surveyed: {{ _fleethealth_unseen[inventory_hostname] }}"
+      vars:
+        _fleethealth_unseen: "{{ (_fleethealth_pass if ansible_check_mode else _fleethealth_end).not_surveyed }}"
+      when: inventory_hostname in _fleethealth_unseen
 
 - name: Check that there was a fleet
   ansible.builtin.import_playbook: controller/require_hosts.yml

@@ -3,6 +3,7 @@
   fleethealth.gpu.controller:
     call: advance
     pass: "{{ _fleethealth_pass['pass'] }}"
+  run_once: true
   register: _fleethealth_pass
 
 - name: Run this round's steps

@@ -21,7 +21,6 @@ CALLS = ("begin", "observe", "advance", "finish")
 
 
 class ActionModule(ActionBase):
-    BYPASS_HOST_LOOP = True
     _requires_connection = False
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:

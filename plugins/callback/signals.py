@@ -10,7 +10,7 @@ short_description: Gather survey results and sum up the fleet
 version_added: 0.1.0
 author: The fleethealth authors
 description:
-  - Collects the result of every M(fleethealth.gpu.survey) task in a playbook run, and prints a short summary at its end.
+  - Collects the result of every M(fleethealth.gpu.survey) task in a playbook run, and sums them up at its end.
   - It hands the results to C(fleethealth run) through a file. It never writes the store.
 requirements:
   - Enabled by C(callbacks_enabled = fleethealth.gpu.signals).

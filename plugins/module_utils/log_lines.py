@@ -17,7 +17,7 @@ from .xid_catalog import CATALOG, UNKNOWN
 HARDWARE_KINDS = ("memory_ecc", "off_bus", "gpu_hardware")
 ASSIGNABLE_KINDS = ("app_fault", *HARDWARE_KINDS, "nic_lost", "info", "none")
 
-# A message with none of these, in any letter case, is ordinary, which lets a reader pass over most of a log without a pattern.
+# A message with none of these, in any letter case, is ordinary, so most of a log needs no pattern.
 KEYWORDS = ("nvrm", "nvgpu", "sxid", "link ", "carrier o", "mlx5_core", "adapter removed")
 
 

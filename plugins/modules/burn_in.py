@@ -63,7 +63,7 @@ gpus:
 """
 
 from ..module_utils.gpu_check import BURN_IN_SECONDS, burn_in
-from ..module_utils.module_support import COMMAND_OPTIONS, CLASSIFIER_OPTIONS, IDLE_OPTIONS, log_options, run_action
+from ..module_utils.module_support import CLASSIFIER_OPTIONS, COMMAND_OPTIONS, IDLE_OPTIONS, log_options, run_action
 
 
 def main() -> None:

@@ -44,8 +44,12 @@ pass:
   description: The pass's name, its machines, and their cursors or steps.
   returned: success
   type: dict
+not_surveyed:
+  description: The machines of this pass that could not be surveyed, and why.
+  returned: with RV(status)
+  type: dict
 status:
   description: What C(fleethealth status --json) prints.
-  returned: from V(finish)
+  returned: from V(finish), and from V(observe) in check mode
   type: dict
 """

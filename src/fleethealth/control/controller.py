@@ -10,7 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 from fleethealth.control import answers, tickets
-from fleethealth.control.variables import Configuration
+from fleethealth.control.configuration import Configuration
 from fleethealth.core import status
 from fleethealth.core.engine import Driver, Engine
 from fleethealth.core.model import Event, Outcome, Signal, Step

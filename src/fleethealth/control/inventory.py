@@ -7,7 +7,7 @@ import sys
 import tempfile
 from dataclasses import dataclass, field
 
-from fleethealth.control.variables import Configuration, configure
+from fleethealth.control.configuration import Configuration, configure
 from fleethealth.errors import InputError
 
 

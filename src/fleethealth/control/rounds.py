@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from fleethealth.control.answers import outcome_from
+from fleethealth.control.configuration import configure
 from fleethealth.control.controller import Controller, driver_name
-from fleethealth.control.variables import collect, configure, plain
+from fleethealth.control.variables import collect, plain
 from fleethealth.core.engine import Driver
 from fleethealth.core.model import Action, Event, Step
 from fleethealth.presentation import clock_time, event_line, plan_lines, status_lines
@@ -27,14 +28,13 @@ class Play:
         self._pass: dict[str, Any] = plain(carried) or {"driver": driver_name(), "machines": machines, "round": 0}
         driver = Driver(self._pass["driver"], limit=frozenset(self._pass["machines"]))
         self._controller = Controller(configuration, driver, self._show_event, check)
-        self._changed = False
 
     def _show_event(self, event: Event) -> None:
-        self._changed |= event.type in ("verdict", "transition")
         self._show(event_line(event, clock_time))
 
     def _answer(self, **carried: Any) -> dict[str, Any]:
-        return {"changed": self._changed, "pass": {**self._pass, **carried}}
+        # Ansible would put a change down to whichever host ran this. The steps report their own.
+        return {"changed": False, "pass": {**self._pass, **carried}}
 
     def _registered(self, machine: str, name: str) -> dict[str, Any]:
         return dict(plain(self._hostvars[machine].get(name, {})))
@@ -50,7 +50,7 @@ class Play:
             return self._answer(steps={})
         plan = self._controller.plan()
         self._show("\n".join(plan_lines(plan)))
-        return {**self._answer(steps={}), **self.finish(), "changed": bool(plan), "plan": plan}
+        return {**self._answer(steps={}), **self.finish(), "plan": plan}
 
     def advance(self) -> dict[str, Any]:
         controller = self._controller
@@ -71,7 +71,5 @@ class Play:
         status = self._controller.status()
         self._show("\n".join(status_lines(status, time.time())))
         mine = set(self._pass["machines"])
-        unseen = [m["name"] for m in status["machines"] if m["name"] in mine and m["survey_error"]]
-        if unseen:
-            return {"failed": True, "msg": f"not surveyed: {', '.join(unseen)}; the table says why", "status": status}
-        return {"changed": False, "status": status}
+        unseen = {m["name"]: m["survey_error"] for m in status["machines"] if m["name"] in mine and m["survey_error"]}
+        return {"changed": False, "status": status, "not_surveyed": unseen}

@@ -8,8 +8,9 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.findings import describe_signal
+from fleethealth import PREFIX
 from fleethealth.core.model import Kind, Signal
-from fleethealth.core.settings import PREFIX, Policy, explain
+from fleethealth.core.settings import Policy, explain
 from fleethealth.errors import InputError
 
 MISTAKES_SHOWN = 10

@@ -40,7 +40,7 @@ def next_rung(machine: Machine, repair: Repair, policy: Policy) -> Choice:
         for rung in usable[:-1]:
             if RUNGS.index(rung) <= RUNGS.index(last.rung):
                 obstacles[rung] = f"a recent repair by {last.rung} did not last"
-    skipped = {}
+    skipped: dict[Action, str] = {}
     for rung in ladder:
         if rung not in obstacles:
             return Choice(rung, skipped)

@@ -13,10 +13,10 @@ from ansible_collections.fleethealth.gpu.plugins.module_utils import gpu_check, 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.errors import HostError
 from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier
 from ansible_collections.fleethealth.gpu.plugins.module_utils.values import as_argv, as_names
+from fleethealth import PREFIX
 from fleethealth.core.model import RUNGS, Action
 from fleethealth.errors import InputError
 
-PREFIX = "fleethealth_"
 HOUR, DAY = 3600, 86400
 
 

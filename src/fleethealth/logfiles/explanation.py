@@ -20,7 +20,7 @@ _MEANING = {
     "machine, reset the GPU or reboot, and test it.",
     "link_flap": "The link went down and came back. On one machine, check its cable and port; on several at once, "
     "check the switch.",
-    "nic_lost": "The network card left the PCI bus. Power-cycle the machine, and check the card's cooling and firmware.",
+    "nic_lost": "The network card left the PCI bus. Power-cycle the machine, and check its cooling and firmware.",
     "info": "It blames nobody by itself.",
 }
 _BY_SEVERITY = {

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import BinaryIO
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.incidents import Collapser, Incident
@@ -68,8 +69,7 @@ def _interesting_lines(block: bytes, lowered: bytes) -> Iterator[tuple[bytes, by
 
 
 def _every_line(block: bytes) -> Iterator[tuple[bytes, bytes]]:
-    lines = block.split(b"\n")
-    return zip(lines[:-1], lines[1:], strict=True)
+    return pairwise(block.split(b"\n"))
 
 
 class LogReader:

@@ -1,0 +1,9 @@
+---
+- name: Create
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Start a lab
+      ansible.builtin.command:
+        argv: [fleethealth, lab, up, "{{ molecule_ephemeral_directory }}/lab"]
+      changed_when: true

@@ -1,0 +1,131 @@
+"""Both drivers, through real Ansible and SSH, judged by the machines' own log."""
+
+import json
+import signal
+
+import pytest
+
+from support.commands import corpus, wait_until
+from support.lines import DOUBLE_BIT, OFF_BUS, xid
+
+RESET = ["gpu_reset", "burn_in"]
+
+
+@pytest.fixture(params=["run", "remediate"])
+def one_pass(request):
+    def run(lab, *arguments, expect=0):
+        if request.param == "run":
+            return lab.run(*arguments, expect=(expect,))
+        return lab.play("fleethealth.gpu.remediate", *arguments)
+
+    return run
+
+
+def test_real_incidents(make_lab, one_pass):
+    incidents = {"spark-1": "02", "spark-2": "06", "thor-1": "01", "orin-nx-1": "04", "thor-2": "12"}
+    files = {host: next(corpus().glob(f"incidents/{number}-*")) for host, number in incidents.items()}
+    lab = make_lab()
+    for host, file in files.items():
+        lab.inject(host, "--file", file)
+    one_pass(lab)
+    assert lab.done() == {"spark-1": RESET, "spark-2": RESET}
+    transitions = lab.events("transition")
+    one_pass(lab)
+    assert (lab.done(), lab.events("transition")) == ({"spark-1": RESET, "spark-2": RESET}, transitions)
+    assert {machine["state"] for machine in lab.status().values()} == {"healthy"}
+
+
+def test_the_whole_ladder_with_job_names_that_look_like_code(make_lab, one_pass):
+    lab = make_lab(1)
+    names = ["{{ 6*7 }}", "$(touch x)", "\x1b[31mred"]
+    for name in names:
+        lab.inject("node-1", "--job", name, "--line", xid(31))
+    lab.inject("node-1", "--break-gpu", "3")
+    said = one_pass(lab).stdout
+    assert lab.done() == {"node-1": [*RESET, "reboot", "burn_in", "reimage", "burn_in"]}
+    assert lab.status()["node-1"]["state"] == "healthy"
+    assert lab.events("verdict")[0]["reason"].endswith(", ".join(names))
+    assert "{{ 6*7 }}" in said and "\x1b[31mred" not in said
+
+
+def test_check_changes_nothing_and_limit_spares_the_rest(make_lab, one_pass):
+    lab = make_lab(2)
+    lab.inject("node-1", "node-2", "--line", OFF_BUS)
+    assert "node-2: cordon, drain, gpu_reset, burn_in, uncordon" in one_pass(lab, "--check", expect=3).stdout
+    assert (lab.done(), list(lab.folder.glob("state*")), list(lab.folder.glob("machines/*/root/var"))) == ({}, [], [])
+    one_pass(lab, "--limit", "node-2")
+    assert lab.done() == {"node-2": RESET}
+    stored = (lab.folder / "state.db").read_bytes()
+    one_pass(lab, "--check", expect=3)
+    assert (lab.folder / "state.db").read_bytes() == stored
+
+
+def test_a_busy_machine_waits_for_its_job_across_passes(make_lab, one_pass):
+    lab = make_lab(1)
+    lab.set(drain_command=[], drain_wait_seconds=0, retry_seconds=5)
+    lab.inject("node-1", "--job", "{{ 6*7 }}", "--line", DOUBLE_BIT)
+    one_pass(lab)
+    assert (lab.done(), lab.status()["node-1"]["state"]) == ({}, "draining")
+    lab.machine("node-1").stop_jobs()
+    wait_until(lambda: one_pass(lab) and lab.done())
+    assert lab.done() == {"node-1": RESET}
+
+
+def test_repairs_run_side_by_side_and_surveys_go_on(make_lab):
+    lab = make_lab(2)
+    lab.set(survey_seconds=2)
+    gate = lab.folder / "gate"
+    lab.machine("node-1").write("/usr/bin/wait", f"#!/bin/sh\nuntil [ -e '{gate}' ]; do /bin/sleep 0.2; done\n")
+    lab.machine("node-1").path("/usr/bin/wait").chmod(0o755)
+    lab.set("node-1", drain_command=["wait"])
+    lab.inject("node-1", "--line", OFF_BUS)
+    with lab.start_run() as run:
+        try:
+            assert any("draining" in line for line in run.stdout)
+            lab.inject("node-2", "--line", OFF_BUS)
+            wait_until(lambda: lab.done() == {"node-2": RESET})
+        finally:
+            gate.touch()
+        run.communicate()
+    assert (run.returncode, lab.done()) == (0, {"node-1": RESET, "node-2": RESET})
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_the_next_run_carries_on_after_one_that_was_ended_in_mid_reboot(make_lab, ending):
+    lab = make_lab(1)
+    lab.set(ladder=["reboot"], claim_seconds=3)
+    lab.inject("node-1", "--line", OFF_BUS)
+    with lab.start_run() as run:
+        wait_until(lab.done)
+        run.send_signal(ending)
+        run.communicate()
+    assert run.returncode != 0
+    wait_until(lambda: lab.run(expect=(0, 3)) and lab.status()["node-1"]["state"] == "healthy")
+    assert lab.done() == {"node-1": ["reboot", "burn_in"]}
+
+
+def test_a_failed_flash_ends_in_a_ticket_and_release_tests_the_machine(make_lab):
+    lab = make_lab(1)
+    lab.set(ladder="gpu_reset,reimage", reimage_command="sh -c 'echo No devices to flash >&2; exit 1' hunter2")
+    lab.inject("node-1", "--line", OFF_BUS, "--break-gpu", "9")
+    run = lab.run("--json", expect=(3,))
+    (machine,) = json.loads(run.stdout)["machines"]
+    with open(machine["ticket"]) as ticket:
+        assert (machine["state"], "No devices to flash" in ticket.read()) == ("quarantined", True)
+    assert "hunter2" not in run.stdout + run.stderr
+    lab.inject("node-1", "--break-gpu", "0")
+    lab.command("release", "node-1")
+    lab.run()
+    assert (lab.done(), lab.status()["node-1"]["state"]) == ({"node-1": [*RESET, "burn_in"]}, "healthy")
+
+
+def test_a_job_and_a_switch_are_blamed_and_no_machine_leaves(make_lab):
+    lab = make_lab(3)
+    lab.inject("node-1", "node-2", "node-3", "--job", "train", "--line", xid(13), "--flap")
+    lab.run(expect=(3,))
+    lab.run()
+    assert sorted((verdict["blames"], verdict["subject"]) for verdict in lab.events("verdict")) == [
+        ("job", "train"),
+        ("link", "switch"),
+    ]
+    assert (lab.done(), lab.events("transition")) == ({}, [])

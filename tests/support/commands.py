@@ -1,0 +1,97 @@
+"""The product as a person runs it."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from fleethealth.cli.main import main
+from fleethealth.lab.lab import Lab
+
+PROJECT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+
+
+def corpus():
+    folder = Path(os.environ.get("CORPUS", PROJECT.parent / "shared" / "corpus"))
+    if not folder.is_dir():
+        pytest.skip("the corpus of public log lines is not here; CORPUS names its folder")
+    return folder
+
+
+def execute(*argv, expect=(0,), **options):
+    options.setdefault("input", "")
+    done = subprocess.run([str(word) for word in argv], capture_output=True, text=True, timeout=540, **options)
+    assert done.returncode in expect, done.stdout + done.stderr
+    assert "Traceback" not in done.stdout + done.stderr
+    return done
+
+
+def invoke(*arguments, expect=0, stdin=None):
+    """In this process, which is quicker where no Ansible is needed."""
+    result = CliRunner().invoke(main, [str(word) for word in arguments], input=stdin, catch_exceptions=False)
+    assert result.exit_code == expect, result.output
+    return result
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.1)
+
+
+class RunningLab(Lab):
+    def __init__(self, folder, hosts):
+        super().__init__(folder)
+        self.up(hosts)
+
+    def inject(self, *arguments):
+        invoke("lab", "inject", self.folder, *arguments)
+
+    def set(self, host=None, **settings):
+        path = self.folder / (f"host_vars/{host}.yml" if host else "group_vars/all.yml")
+        path.parent.mkdir(exist_ok=True)
+        named = {key if key.startswith("ansible") else f"fleethealth_{key}": value for key, value in settings.items()}
+        path.write_text(yaml.safe_dump(named))
+
+    def command(self, name, *arguments, **options):
+        return execute(BIN / "fleethealth", name, "-i", self.inventory, *arguments, **options)
+
+    def run(self, *arguments, **options):
+        return self.command("run", *arguments, **options)
+
+    def start_run(self, *arguments):
+        argv = [BIN / "fleethealth", "run", "-i", self.inventory, *arguments]
+        return subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+
+    def play(self, playbook, *arguments, **options):
+        return execute(BIN / "ansible-playbook", "-i", self.inventory, playbook, *arguments, **options)
+
+    def _report(self, name):
+        return CliRunner().invoke(main, [name, "--json", "--state", str(self.folder / "state.db")]).stdout
+
+    def status(self):
+        return {machine["name"]: machine for machine in json.loads(self._report("status"))["machines"]}
+
+    def events(self, event_type):
+        return [event for event in json_lines(self._report("events")) if event["type"] == event_type]
+
+    def done(self):
+        """What the machines say was done to them."""
+        done = {}
+        for action in self.actions():
+            done.setdefault(action["machine"], []).append(action["action"])
+        return done

@@ -1,0 +1,45 @@
+"""Host code on a stand-in machine."""
+
+import json
+import shlex
+import sys
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.fleet_survey import take_survey
+from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Host
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel_log import LogOptions
+
+
+def host_of(machine):
+    return Host(str(machine.root))
+
+
+def install_tool(machine, name, script):
+    machine.write(f"/usr/bin/{name}", f"#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n")
+    machine.path(f"/usr/bin/{name}").chmod(0o755)
+
+
+def install_python_tool(machine, name, source):
+    install_tool(machine, name, f'exec {shlex.join([sys.executable, "-I", "-S", "-c", source])} "$@"')
+
+
+def write_kmsg(machine, *records, mode="a"):
+    """Each record is a sequence number, a time in seconds, a message, and perhaps a priority."""
+    with open(machine.path("/dev/kmsg"), mode) as file:
+        for sequence, seconds, message, *priority in records:
+            file.write(f"{priority[0] if priority else 4},{sequence},{round(seconds * 1e6)},-;{message}\n")
+
+
+class Surveyor:
+    """Surveys a machine again and again, passing the cursor on through JSON as Ansible does."""
+
+    def __init__(self, machine, probe_seconds=0):
+        self.machine, self.cursor, self._probe_seconds = machine, None, probe_seconds
+
+    def look(self, interfaces=(), **options):
+        found = take_survey(host_of(self.machine), self.cursor, LogOptions(**options), interfaces, self._probe_seconds)
+        self.result = json.loads(json.dumps(found))
+        self.cursor = self.result["cursor"]
+        return self.result["signals"]
+
+    def kinds(self, **options):
+        return [(signal["kind"], signal.get("count", 1)) for signal in self.look(**options)]

@@ -1,0 +1,249 @@
+import json
+import time
+
+import pytest
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils import gpu_check, ledger, plain_host, rungs
+from ansible_collections.fleethealth.gpu.plugins.module_utils.errors import HostError
+from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Host
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel_log import LogOptions
+from ansible_collections.fleethealth.gpu.plugins.module_utils.ledger import CORDON_FILE, Session, Step
+from fleethealth.control.answers import outcome_from
+from support.hosts import host_of, install_tool
+from support.lines import xid
+
+ACTIONS = {
+    "cordon": plain_host.cordon,
+    "drain": lambda session: plain_host.drain(session, [], 0),
+    "stop jobs": lambda session: plain_host.drain(session, ["stop-jobs"], 0),
+    "gpu_reset": lambda session: rungs.gpu_reset(session, False, 20),
+    "reload": lambda session: rungs.gpu_reset(session, True, 20),
+    "reboot": rungs.reboot,
+    "reimage": rungs.prepare_reimage,
+    "burn_in": lambda session: gpu_check.burn_in(session, LogOptions(), "", 0, ["gpu-worker"]),
+    "uncordon": lambda session: plain_host.uncordon(session, []),
+}
+DISRUPTIVE = ["gpu_reset", "reload", "reboot", "reimage", "burn_in"]
+
+
+def act(machine, action, check=False, **step):
+    session = Session(host_of(machine), Step(**{"owner": "us", "epoch": 5, **step}), check)
+    return session.perform(ACTIONS.get(action, action))
+
+
+def done(machine):
+    log = machine.lab / "actions.jsonl"
+    return [json.loads(line)["action"] for line in log.read_text().splitlines()] if log.exists() else []
+
+
+@pytest.fixture
+def cordoned(machine):
+    assert act(machine, "cordon").changed
+    return machine
+
+
+@pytest.mark.parametrize("action", ["drain", *DISRUPTIVE])
+def test_nothing_runs_while_a_job_holds_the_gpu(cordoned, action):
+    cordoned.fault_in_job("train", [])
+    result = act(cordoned, action)
+    assert (result.outcome, "train (pid" in result.reason, done(cordoned)) == ("pending", True, [])
+
+
+@pytest.mark.parametrize("action", ACTIONS)
+def test_an_older_epoch_is_refused(cordoned, action):
+    assert (act(cordoned, action, epoch=4).outcome, done(cordoned)) == ("inconclusive", [])
+
+
+@pytest.mark.parametrize("marker", ["", "mine, hands off", '{"owner": "another store"}'])
+@pytest.mark.parametrize("action", ACTIONS)
+def test_someone_elses_cordon_is_left_alone(machine, action, marker):
+    machine.write(CORDON_FILE, marker)
+    assert (act(machine, action).outcome, done(machine)) == ("pending", [])
+    assert machine.path(CORDON_FILE).read_text() == marker
+
+
+@pytest.mark.parametrize("action", ["drain", *DISRUPTIVE])
+def test_nothing_runs_once_a_person_has_lifted_our_cordon(cordoned, action):
+    cordoned.path(CORDON_FILE).unlink()
+    assert (act(cordoned, action).outcome, done(cordoned)) == ("inconclusive", [])
+
+
+@pytest.mark.parametrize("action", ACTIONS)
+def test_check_mode_writes_nothing(machine, action):
+    before = sorted(machine.lab.rglob("*"))
+    assert act(machine, action, check=True, epoch=None).outcome in ("done", "skipped")
+    assert sorted(machine.lab.rglob("*")) == before
+
+
+def test_one_action_at_a_time(cordoned, monkeypatch):
+    monkeypatch.setattr(ledger, "LOCK_WAIT_SECONDS", 0)
+    assert act(cordoned, lambda _session: act(cordoned, "reboot")).outcome == "pending"
+
+
+def test_daemons_do_not_hold_up_a_drain_but_a_mapping_does(cordoned):
+    cordoned.fault_in_job("nvidia-persiste", [])
+    assert act(cordoned, "drain").outcome == "done"
+    cordoned.write("/proc/77/maps", "7f00-7f01 rw-s 00000000 00:05 812    /dev/nvidia-uvm\n")
+    assert act(cordoned, "drain").outcome == "pending"
+
+
+def test_a_process_that_cannot_be_seen_is_not_taken_for_absent(cordoned, monkeypatch):
+    cordoned.fault_in_job("train", [])
+
+    def refuse(_host, path):
+        raise PermissionError(13, "Permission denied", path)
+
+    monkeypatch.setattr(Host, "link_target", refuse)
+    assert act(cordoned, "drain").outcome == "inconclusive"
+
+
+def test_the_resume_command_runs_only_after_the_drain_command(cordoned):
+    install_tool(cordoned, "resume", f"echo >> '{cordoned.folder}/resumed'")
+
+    def uncordon():
+        act(cordoned, lambda session: plain_host.uncordon(session, ["resume"]))
+        return (cordoned.folder / "resumed").exists()
+
+    assert not uncordon()
+    act(cordoned, "cordon"), act(cordoned, "stop jobs")
+    assert uncordon()
+
+
+@pytest.mark.parametrize(
+    ("board", "action", "outcome"),
+    [
+        ("server", "gpu_reset", "done"),
+        *((board, "gpu_reset", "skipped") for board in ("thor", "spark", "orin")),
+        *((board, "reload", "done") for board in ("thor", "spark", "orin")),
+    ],
+)
+def test_a_reset_on_each_board_puts_back_what_it_changed(make_machine, board, action, outcome):
+    machine = make_machine(board)
+    before = sorted(machine.path("/sys/module").rglob("*"))
+    assert act(machine, action, epoch=None).outcome == outcome
+    assert done(machine) == (["gpu_reset"] if outcome == "done" else [])
+    assert sorted(machine.path("/sys/module").rglob("*")) == before
+    with machine.hardware() as hardware:
+        assert hardware["persistence"] == (board != "orin")
+
+
+def test_the_next_action_finishes_an_interrupted_ones_undo(cordoned):
+    def die(session):
+        session.will_undo(["modprobe", "nvidia_uvm"])
+        cordoned.unload("nvidia_uvm")
+        raise SystemExit
+
+    with pytest.raises(SystemExit):
+        act(cordoned, die)
+    act(cordoned, "drain")
+    assert cordoned.path("/sys/module/nvidia_uvm").exists()
+
+
+def test_a_reset_that_is_asked_for_twice_runs_once(cordoned):
+    assert [act(cordoned, "gpu_reset", token="t", epoch=epoch).outcome for epoch in (6, 7)] == ["done", "done"]
+    assert done(cordoned) == ["gpu_reset"]
+
+
+@pytest.mark.parametrize("script", ["exit 0", "echo 'GPU is lost'; exit 15", "sleep 30"])
+def test_a_reset_is_done_only_when_nvidia_smi_says_so(cordoned, script):
+    install_tool(cordoned, "nvidia-smi", script)
+    assert act(cordoned, lambda session: rungs.gpu_reset(session, False, 0.5)).outcome == "failed"
+
+
+def test_a_reboot_is_logged_first_and_proven_by_a_new_boot_id(cordoned):
+    assert [act(cordoned, "reboot", token="t", reason="Xid 79").outcome for _ in range(2)] == ["pending"] * 2
+    assert "reboot by us: Xid 79" in cordoned.path(ledger.HISTORY_FILE).read_text()
+    cordoned.boot()
+    assert (act(cordoned, "reboot", token="t").outcome, done(cordoned)) == ("done", ["reboot"])
+
+
+@pytest.mark.parametrize("action", ["reboot", "reimage", "reload"])
+def test_the_controller_spares_its_own_machine(make_machine, action):
+    machine = make_machine("spark")
+    result = act(machine, action, epoch=None, controller_boot_id=host_of(machine).boot_id())
+    assert (result.outcome, done(machine)) == ("skipped", [])
+
+
+def test_a_reimage_is_proven_by_a_new_root_filesystem_and_never_begun_twice(cordoned):
+    def confirm():
+        return act(cordoned, lambda session: rungs.confirm_reimage(session, True, False)).outcome
+
+    assert [act(cordoned, "reimage", token="t").outcome for _ in range(2)] == ["done", "inconclusive"]
+    assert confirm() == "pending"
+    cordoned.boot()
+    assert confirm() == "failed"
+    cordoned.install()
+    assert (confirm(), cordoned.path(CORDON_FILE).exists()) == ("done", True)
+
+
+PASS = """echo '{"result": "pass", "gpus": [{"rounds": 3}]}'"""
+
+
+@pytest.mark.parametrize(
+    ("script", "outcome"),
+    [
+        (PASS, "done"),
+        ("""echo '{"result": "fail", "reason": "wrong"}'""", "failed"),
+        ("""echo '{"result": "no_gpu"}'""", "failed"),
+        ("""echo '{"started": true}'; sleep 30""", "failed"),
+        (f"""echo '4,2,999999999999999,-;{xid(31)}' >> "$(dirname "$0")/../../dev/kmsg"; {PASS}""", "failed"),
+        ("""echo '{"result": "inconclusive", "reason": "no libcuda"}'""", "inconclusive"),
+        ("""echo '{"result": "pass", "gpus": [{"rounds": 0}]}'""", "inconclusive"),
+        (f"{PASS}; exit 1", "inconclusive"),
+        ("echo OK", "inconclusive"),
+        ("sleep 30", "inconclusive"),
+    ],
+)
+def test_only_shown_work_passes_a_burn_in(cordoned, script, outcome):
+    install_tool(cordoned, "worker", script)
+    result = act(cordoned, lambda session: gpu_check.burn_in(session, LogOptions(), "", 0, ["worker"], grace_seconds=2))
+    assert result.outcome == outcome
+
+
+def test_a_missing_gpu_fails_a_burn_in_and_a_missing_driver_does_not(cordoned):
+    def burn_in(expected_gpus):
+        return act(cordoned, lambda s: gpu_check.burn_in(s, LogOptions(), "", 0, ["worker"], expected_gpus)).outcome
+
+    install_tool(cordoned, "worker", PASS)
+    assert burn_in(2) == "failed"
+    cordoned.write("/sys/bus/pci/devices/0000:4b:00.0/vendor", "0x10de")
+    cordoned.write("/sys/bus/pci/devices/0000:4b:00.0/class", "0x030200")
+    assert burn_in(2) == "failed"
+    install_tool(cordoned, "worker", """echo '{"result": "no_gpu"}'""")
+    cordoned.unload("nvidia")
+    assert burn_in(1) == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("result", "outcome"),
+    [({}, "inconclusive"), ({"failed": True, "outcome": "done"}, "inconclusive"), ({"unreachable": True}, "pending")],
+)
+def test_ansibles_own_trouble_is_neither_success_nor_a_faulty_gpu(result, outcome):
+    assert outcome_from(result).result == outcome
+
+
+@pytest.mark.parametrize("command", ["sh", "/bin/sh", "../../../../../../../../bin/sh", "linked"])
+def test_commands_resolve_only_inside_the_host_root(machine, command):
+    machine.path("/usr/bin/linked").symlink_to("/bin/sh")
+    with pytest.raises(HostError, match="was not found under"):
+        host_of(machine).run([command, "-c", "true"], 5)
+
+
+def test_the_built_in_worker_cannot_reach_the_real_gpu_from_a_host_root(cordoned):
+    assert (
+        "was not found under" in act(cordoned, lambda session: gpu_check.burn_in(session, LogOptions(), "", 0)).reason
+    )
+
+
+def test_the_environment_confines_the_host_root(machine, monkeypatch):
+    monkeypatch.setenv("FLEETHEALTH_HOST_ROOT", str(machine.root))
+    assert Host().root == str(machine.root)
+    with pytest.raises(HostError, match="is outside"):
+        Host("/")
+
+
+def test_a_command_past_its_deadline_is_ended_with_its_children(machine):
+    install_tool(machine, "slow", f"(sleep 1; echo > '{machine.folder}/late') & wait")
+    assert host_of(machine).run(["slow"], 0.2).status is None
+    time.sleep(1.3)
+    assert not (machine.folder / "late").exists()

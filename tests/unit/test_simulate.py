@@ -1,0 +1,51 @@
+import pytest
+
+from support.commands import PROJECT, invoke, json_lines
+
+SCENARIO = PROJECT / "scenarios" / "eight-machines.yml"
+
+
+def decisions(path):
+    events = json_lines(invoke("simulate", path, "--json").stdout)
+    return [e for e in events if e["type"] in ("transition", "blocked") or e.get("blames") in ("job", "link")]
+
+
+def test_the_reference_scenario_gives_the_reference_decisions():
+    expected = json_lines(SCENARIO.with_suffix(".expected.jsonl").read_text())
+    found = decisions(SCENARIO)
+    assert [{key: event[key] for key in wanted} for event, wanted in zip(found, expected, strict=True)] == expected
+
+
+def test_the_log_reads_as_sentences():
+    log = invoke("simulate", SCENARIO).stdout
+    assert "14 s  finetune-7b  BLAMED by T2 (job): it faulted on 3 machines" in log
+    assert log.endswith("At the end: 7 healthy, thor-4 quarantined.\n")
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_a_scenario_saved_elsewhere_reads_the_same(tmp_path, encoding, newline):
+    (tmp_path / "s.yml").write_text(SCENARIO.read_text().replace("off_bus", "OFF_BUS"), encoding, newline=newline)
+    assert decisions(tmp_path / "s.yml") == decisions(SCENARIO)
+
+
+def test_without_a_duration_it_runs_until_all_has_settled(tmp_path):
+    (tmp_path / "s.yml").write_text("machines: [{name: a}]\nsignals: [{at: 1, machine: a, kind: off_bus}]")
+    assert [(event["at"], event["to"]) for event in decisions(tmp_path / "s.yml")][-1] == (11, "healthy")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("budget: 2", "budgt: 2", "did you mean settings.budget?"),
+        ("budget: 2", "budget: 0", "settings.budget is 0"),
+        ("machine: spark-1, kind", "machine: spark-9, kind", "signals.3 names spark-9"),
+        ("kind: off_bus", "kind: on_fire", "signals.4.kind is 'on_fire'"),
+        ("at: 5,", "at: -5,", "signals.0.at is -5"),
+        ("name: thor-2", "name: thor-1", "two machines are named thor-1"),
+        ("signals:", "signal:", "did you mean signals?"),
+        ("takes: {", "takes: {{", "not valid YAML"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, old, new, message):
+    (tmp_path / "s.yml").write_text(SCENARIO.read_text().replace(old, new))
+    assert message in invoke("simulate", tmp_path / "s.yml", expect=2).stderr
