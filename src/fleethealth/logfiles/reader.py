@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import BinaryIO
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.incidents import Collapser, Incident
@@ -22,6 +22,7 @@ _NEEDLES = tuple(
         "linux version",
         "boot ",
         '"message":[',
+        '"message": [',
         *(word.split()[0] for word in KEYWORDS if word != "sxid"),
     )
 )
@@ -30,10 +31,13 @@ _BUG_REPORT_SECTION = re.compile(r"\s*(?:\S*/var/log/\S+|journalctl -b \S+|\S*dm
 _RELATIVE_TIME = re.compile(rb"^\[ *\+\d", re.M)
 # As people retype it. Only in a saved log: on a machine, a program could name itself so.
 _RETYPED_XID = re.compile(r"(?:NVRM:? )?Xid:? ?(?:\([^)]{0,40}\):? ?)?(\d{1,5})\b[,:]? ?(.*)", re.I | re.S | re.A)
-_BARE_KERNEL_MESSAGE = re.compile(r"NVRM|nvgpu:|nvidia[-_]\w+:|\w+ [0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d\b", re.I)
-_CUT_SHORT = re.compile(
-    r"NVRM(?!.*\)$).*recovery action|NVRM:?(?: Xid.{0,40}| GPU \S+(?: \w+){0,5})?$|nvgpu:.*(?:\]|:\d+)$", re.I
+# How common messages begin, for logs with no wrapper at all, such as `dmesg -t` prints.
+_BARE_KERNEL_MESSAGE = re.compile(
+    r"NVRM|nvgpu:|nvidia[-_]\w+:|[\w-]+ (?:[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d|[0-9a-f]{6,}\.\w+|\d+-[\d.]+:)"
+    r"|Linux version \d|ACPI: |audit: |EXT4-fs |IPv6: |\w+: port \d+\(",
+    re.I,
 )
+_CUT_SHORT = re.compile(r"NVRM.{0,60}: 154,|NVRM:?(?: Xid.{0,40}| GPU \S+(?: \w+){0,5})?$|nvgpu:.*(?:\]|:\d+)$", re.I)
 _LINES_SAMPLED = 200
 
 
@@ -55,7 +59,7 @@ class Report:
     broken: str | None = None
 
 
-def _interesting_lines(block: bytes, lowered: bytes) -> Iterator[tuple[bytes, bytes]]:
+def _interesting_lines(block: bytes, lowered: bytes, next_line: bytes) -> Iterator[tuple[bytes, bytes]]:
     """The lines that hold a keyword, each with the line after it. Searching is far quicker than splitting."""
     spans = {}
     for needle in _NEEDLES:
@@ -65,11 +69,11 @@ def _interesting_lines(block: bytes, lowered: bytes) -> Iterator[tuple[bytes, by
             spans[lowered.rfind(b"\n", 0, at) + 1] = end
             at = lowered.find(needle, end)
     for start, end in sorted(spans.items()):
-        yield block[start:end], block[end + 1 : block.find(b"\n", end + 1) + 1]
+        yield block[start:end], block[end + 1 : block.find(b"\n", end + 1) + 1] or next_line
 
 
-def _every_line(block: bytes) -> Iterator[tuple[bytes, bytes]]:
-    return pairwise(block.split(b"\n"))
+def _every_line(block: bytes, next_line: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+    return pairwise((block + next_line).split(b"\n"))
 
 
 class LogReader:
@@ -97,7 +101,7 @@ class LogReader:
             rest = Unwrapper().unwrap(following.decode("utf-8", "replace"))
             if rest.stamp is None and not _BARE_KERNEL_MESSAGE.match(rest.message):
                 for joined in (f"{entry.message} {rest.message}", entry.message + rest.message):
-                    if whole := self._classify(joined):
+                    if (whole := self._classify(joined)) and (line is None or whole.kind != "info"):
                         line, entry.message = whole, joined
                         break
         if line and entry.origin == "user" and not self._trust_user_lines:
@@ -123,14 +127,16 @@ class LogReader:
     def read(self, file: BinaryIO) -> Report:
         blocks = Blocks(file)
         needs_every_line = bool(self._classifier.patterns)
-        for number, block in enumerate(blocks):
+        for number, (block, next_block) in enumerate(pairwise(chain(blocks, [b""]))):
+            next_line = next_block[: max(next_block.find(b"\n"), 0)]
             lowered = block.lower()
             if number < 2:
                 self._is_bug_report |= any(mark in lowered for mark in _BUG_REPORT)
                 needs_every_line |= self._is_bug_report or _RELATIVE_TIME.search(block) is not None
             if not self.report.has_kernel_lines:
                 self._look_for_kernel_lines(block, lowered)
-            for raw, following in _every_line(block) if needs_every_line else _interesting_lines(block, lowered):
+            lines = _every_line(block, next_line) if needs_every_line else _interesting_lines(block, lowered, next_line)
+            for raw, following in lines:
                 self._take(raw.decode("utf-8", "replace"), following)
         self.report.lines_cut, self.report.broken = blocks.lines_cut, blocks.broken
         self.report.found = self._found()

@@ -1,0 +1,141 @@
+"""The modules on a real kernel, journal, systemd and OpenSSH. The guest has no GPU."""
+
+import json
+import sys
+import time
+
+import pexpect
+import pytest
+
+from support.commands import BIN, execute, json_lines, wait_until
+from support.guest import PASSWORD, Guest
+from support.lines import OFF_BUS, xid
+
+
+@pytest.fixture(scope="module")
+def guest(tmp_path_factory):
+    started = Guest(tmp_path_factory.mktemp("guest"))
+    try:
+        started.wait_for_boot()
+        yield started
+    finally:
+        started.stop()
+
+
+def inventory(guest, users, **settings):
+    """The one guest under a name for each user, so that one survey reads it through several sources."""
+    variables = {
+        "ansible_ssh_common_args": f"-F {guest.folder}/ssh_config",
+        "ansible_python_interpreter": "/usr/bin/python3",
+        "ansible_pipelining": True,
+        "ansible_timeout": 60,
+        **{f"fleethealth_{name}": value for name, value in settings.items()},
+    }
+    path = guest.folder / "hosts.json"
+    path.write_text(json.dumps({"all": {"vars": variables, "hosts": {user: {"ansible_user": user} for user in users}}}))
+    return path
+
+
+class Readers:
+    """Root reads /dev/kmsg; `watcher` may read only the journal."""
+
+    def __init__(self, guest, users=("root", "watcher")):
+        self.guest, self.users, self.results = guest, users, {}
+        self.look()
+
+    def look(self, **arguments):
+        hosts = inventory(self.guest, self.users)
+        for user in self.users:
+            given = {"cursor": self.results.get(user, {}).get("cursor"), **arguments}
+            module = ("-m", "fleethealth.gpu.survey", "-a", json.dumps(given))
+            said = execute(BIN / "ansible", "-i", hosts, user, *module).stdout
+            self.results[user] = json.loads(said.partition("=>")[2])
+        found = [[(s["kind"], s["xid"], s["count"]) for s in result["signals"]] for result in self.results.values()]
+        assert all(each == found[0] for each in found), found
+        return found[0]
+
+    def each(self, key):
+        return [result[key] for result in self.results.values()]
+
+
+@pytest.fixture(scope="module")
+def readers(guest):
+    return Readers(guest)
+
+
+def test_a_kernel_line_is_read_once_and_a_users_line_only_in_a_drill(guest, readers):
+    assert readers.each("source") == ["/dev/kmsg", "journal"]
+    guest.kernel_says(xid(62))
+    guest.ssh(f"echo '<0>{xid(31)}' > /dev/kmsg; journalctl --sync")
+    assert (readers.look(), readers.each("gaps")) == ([("gpu_hardware", 62, 1)], [[], []])
+    guest.ssh(f"echo '{xid(13)}' > /dev/kmsg; journalctl --sync")
+    assert readers.look(trust_user_lines=True) == [("app_fault", 13, 1)]
+
+
+def test_a_real_flap_is_counted_once_and_timed_though_the_guest_believes_it_is_1970(guest, readers):
+    guest.ssh("date -s @86400")
+    guest.qmp("set_link", name="nic0", up=False)
+    down_at = time.time()
+    time.sleep(6)
+    guest.qmp("set_link", name="nic0", up=True)
+    wait_until(lambda: guest.ssh("journalctl --sync", (0, 255)).returncode == 0)
+    assert readers.look() == [("link_flap", None, 1)]
+    guest.ssh(f"date -s @{int(time.time())}")
+    for result in readers.results.values():
+        assert result["links"][0]["carrier_down_count"] >= 1
+        assert result["received_at"] - result["signals"][0]["flap_ages"][0] == pytest.approx(down_at, abs=5)
+
+
+def test_an_overrun_is_a_gap_and_the_journal_makes_it_good(guest, readers):
+    guest.kernel_says(xid(119, gpu="0000:4b:00"))
+    guest.ssh("journalctl --sync; for n in $(seq 400); do printf '%0900d\\n' $n > /dev/kmsg; done; journalctl --sync")
+    assert "Xid" not in guest.ssh("dmesg").stdout
+    assert readers.look() == [("gpu_hardware", 119, 1)]
+    assert "the ring buffer overran" in readers.each("gaps")[0][0]
+
+
+def test_a_user_with_no_access_gets_the_fix_and_dmesg_is_the_last_resort(guest):
+    module = ("nobody1", "-m", "fleethealth.gpu.kernel_faults")
+    refused = execute(BIN / "ansible", "-i", inventory(guest, ["nobody1"]), *module, expect=(2,))
+    assert "add the user to the group systemd-journal" in refused.stdout
+    guest.ssh("sysctl_file=/proc/sys/kernel/dmesg_restrict; echo 0 > $sysctl_file; chmod 600 /dev/kmsg")
+    last_resort = Readers(guest, ["nobody1"])
+    guest.kernel_says(xid(120, gpu="0000:5b:00"))
+    assert (last_resort.look(), last_resort.look()) == ([("gpu_hardware", 120, 1)], [])
+    assert last_resort.each("source") == ["dmesg"]
+    guest.ssh("echo 1 > /proc/sys/kernel/dmesg_restrict")
+
+
+def test_the_reboot_role_and_the_lines_on_either_side_of_it(guest, readers):
+    readers.look()
+    guest.kernel_says(xid(79, gpu="0000:6b:00"))
+    role = ("-m", "ansible.builtin.include_role", "-a", "name=fleethealth.gpu.reboot", "-e", "reboot_reason=testing")
+    assert "with a new boot id" in execute(BIN / "ansible", "-i", inventory(guest, ["root"]), "root", *role).stdout
+    guest.wait_for_boot(other_than=guest.boot_id)
+    assert "reboot by a playbook: testing" in guest.ssh("journalctl -b -1 -t fleethealth").stdout
+    guest.kernel_says(xid(48))
+    assert (readers.look(), readers.each("gaps")) == ([("off_bus", 79, 1), ("memory_ecc", 48, 1)], [[], []])
+
+
+def test_a_boot_that_ended_in_a_freeze_is_reported(guest, readers):
+    guest.ssh("journalctl --sync; sync")
+    guest.qmp("system_reset")
+    guest.wait_for_boot(other_than=guest.boot_id)
+    assert readers.look() == [("info", None, 1)]
+    assert readers.results["root"]["signals"][0]["unclean_shutdown"]
+
+
+def test_run_cordons_through_sudo_with_a_password_and_names_the_real_unit(guest, tmp_path):
+    guest.ssh("systemd-run --unit=trainer sleep 900")
+    guest.kernel_says(xid(31, pid=guest.ssh("systemctl show --value -p MainPID trainer").stdout.strip(), name="sleep"))
+    guest.kernel_says(OFF_BUS)
+    hosts = inventory(guest, ["operator1"], mode="cordon", state=str(tmp_path / "state.db"))
+    run = pexpect.spawn(sys.executable, ["-m", "fleethealth", "run", "-bKi", str(hosts)], timeout=400, encoding="utf-8")
+    run.expect("BECOME password: ")
+    run.sendline(PASSWORD)
+    said = run.read()
+    assert (run.wait(), PASSWORD in said) == (3, False)
+    assert "in job systemd:trainer.service" in said
+    assert "Xid 79" in json.loads(guest.ssh("cat /var/lib/fleethealth/cordon").stdout)["reason"]
+    events = json_lines(execute(BIN / "fleethealth", "events", "--json", "--state", tmp_path / "state.db").stdout)
+    assert [event["to"] for event in events if event["type"] == "transition"] == ["cordoned"]

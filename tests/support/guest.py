@@ -1,0 +1,121 @@
+"""A Debian guest under QEMU: a real kernel, systemd, journal and OpenSSH that tests may reboot and flood."""
+
+import hashlib
+import json
+import os
+import platform
+import shlex
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from support.commands import execute, wait_until
+from support.needs import need, need_programs
+
+PACKAGES = "linux-image-amd64,systemd-sysv,udev,dbus,openssh-server,python3,iproute2,kmod,nftables,sudo"
+PASSWORD = "open sesame"
+SET_UP = f"""
+useradd -m -s /bin/sh -G sudo operator1
+useradd -m -s /bin/sh -G systemd-journal watcher
+useradd -m -s /bin/sh nobody1
+echo 'operator1:{PASSWORD}' | chpasswd
+echo 'AuthorizedKeysFile /etc/ssh/test_keys' > /etc/ssh/sshd_config.d/test.conf
+printf '[Match]\\nName=eth*\\n[Network]\\nAddress=10.0.2.15/24\\n' > /etc/systemd/network/wired.network
+echo guest > /etc/hostname
+echo '127.0.0.1 localhost guest' > /etc/hosts
+mkdir -p /var/log/journal
+systemctl enable systemd-networkd
+systemctl mask systemd-networkd-wait-online apt-daily.timer apt-daily-upgrade.timer e2scrub_reap
+"""
+
+
+def _build(folder):
+    root = folder / "root"
+    subprocess.run(
+        ["mmdebstrap", "--quiet", "--variant=apt", f"--include={PACKAGES}", "bookworm", root], check=True, timeout=1500
+    )
+    execute("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
+    shutil.copy(folder / "key.pub", root / "etc/ssh/test_keys")
+    execute("chroot", root, "sh", "-ec", SET_UP)
+    (folder / "known_hosts").write_text("guest " + (root / "etc/ssh/ssh_host_ed25519_key.pub").read_text())
+    for name in ("vmlinuz", "initrd.img"):
+        shutil.copy(next((root / "boot").glob(f"{name}-*")), folder / name)
+    execute("/sbin/mke2fs", "-q", "-t", "ext4", "-d", root, folder / "base.raw", "2G")
+    shutil.rmtree(root)
+
+
+def image():
+    """Built once, and kept under the user's cache folder."""
+    need(os.geteuid() == 0 and platform.machine() == "x86_64", "root on x86-64")
+    need_programs("qemu-system-x86_64", "qemu-img", "mmdebstrap", "mke2fs")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fleethealth"
+    folder = cache / f"guest-{hashlib.sha256((PACKAGES + SET_UP).encode()).hexdigest()[:12]}"
+    if not folder.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as building:
+            (Path(building) / "image").mkdir()
+            _build(Path(building) / "image")
+            (Path(building) / "image").rename(folder)
+    return folder
+
+
+class Guest:
+    def __init__(self, folder):
+        self.folder, built = folder, image()
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        options = f"HostName 127.0.0.1\nPort {port}\nHostKeyAlias guest\nIdentityFile {built}/key\nIdentitiesOnly yes\n"
+        (folder / "ssh_config").write_text(f"{options}UserKnownHostsFile {built}/known_hosts\nConnectTimeout 30\n")
+        execute("qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", built / "base.raw", folder / "disk")
+        self._qemu = subprocess.Popen(
+            [
+                *("qemu-system-x86_64", "-accel", "tcg,tb-size=128", "-m", "768", "-nodefaults", "-display", "none"),
+                *("-serial", f"file:{folder}/serial.log", "-qmp", f"unix:{folder}/qmp,server=on,wait=off"),
+                *("-kernel", built / "vmlinuz", "-initrd", built / "initrd.img"),
+                *("-append", "root=/dev/vda rw console=ttyS0 quiet loglevel=1 net.ifnames=0 printk.devkmsg=on"),
+                *("-drive", f"file={folder}/disk,if=virtio", "-device", "virtio-rng-pci"),
+                *("-netdev", f"user,id=n0,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.15:22"),
+                *("-device", "e1000,netdev=n0,id=nic0,romfile="),
+            ],
+            stdin=subprocess.DEVNULL,
+        )
+
+    def stop(self):
+        self._qemu.kill()
+        self._qemu.wait()
+
+    def ssh(self, command, expect=(0,)):
+        return execute(
+            "ssh", "-F", self.folder / "ssh_config", "-o", "BatchMode=yes", "root@guest", command, expect=expect
+        )
+
+    def wait_for_boot(self, other_than=None):
+        def booted():
+            answer = self.ssh(
+                "systemctl is-system-running --wait >/dev/null; cat /proc/sys/kernel/random/boot_id", (0, 255)
+            )
+            self.boot_id = answer.stdout.strip()
+            return answer.returncode == 0 and self.boot_id != other_than
+
+        wait_until(booted, 500)
+
+    def qmp(self, command, **arguments):
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.folder / "qmp"))
+            with connection.makefile("rw") as stream:
+                stream.readline()
+                for request in ({"execute": "qmp_capabilities"}, {"execute": command, "arguments": arguments}):
+                    print(json.dumps(request), file=stream, flush=True)
+                    reply = next(answer for answer in map(json.loads, stream) if "event" not in answer)
+                    assert "return" in reply, reply
+
+    def kernel_says(self, message):
+        """A firewall rule's log prefix is printed by the kernel itself, which a write to /dev/kmsg is not."""
+        rule = (
+            f'table ip t {{ chain c {{ type filter hook output priority 0; udp dport 9 log prefix "{message} "; }}; }}'
+        )
+        self.ssh(
+            f"echo {shlex.quote(rule)} | nft -f - && bash -c 'echo > /dev/udp/127.0.0.1/9' && nft delete table ip t"
+        )
