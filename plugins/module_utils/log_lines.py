@@ -18,7 +18,7 @@ HARDWARE_KINDS = ("memory_ecc", "off_bus", "gpu_hardware")
 ASSIGNABLE_KINDS = ("app_fault", *HARDWARE_KINDS, "nic_lost", "info", "none")
 
 # A message with none of these, in any letter case, is ordinary, so most of a log needs no pattern.
-KEYWORDS = ("nvrm", "nvgpu", "sxid", "link ", "carrier o", "mlx5_core", "adapter removed")
+_KEYWORDS = ("nvrm", "nvgpu", "sxid", "link ", "carrier o", "mlx5_core", "adapter removed")
 
 
 class Line(NamedTuple):
@@ -218,7 +218,7 @@ class Classifier:
             return _rm_line(message)
         if lowered.startswith("nvgpu:"):
             return _nvgpu_line(message)
-        if not any(keyword in lowered for keyword in KEYWORDS):
+        if not any(keyword in lowered for keyword in _KEYWORDS):
             return None
         switch = _NVSWITCH.match(message)
         if switch:

@@ -2,6 +2,7 @@ import pytest
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier
 from ansible_collections.fleethealth.gpu.plugins.module_utils.xid_catalog import ADVICE, CATALOG
+from fleethealth.logfiles.skimming import likely_lines
 from support.lines import nvgpu, recovery, xid
 
 classify = Classifier().classify
@@ -9,6 +10,8 @@ classify = Classifier().classify
 
 def kind(message):
     line = classify(message)
+    block = f"an ordinary line\n{message.replace(chr(10), '#012')}\n{'.' * 300}\n".encode()
+    assert not line or len(list(likely_lines(block, block.lower(), b""))) == 1, "`parse` would skim past it"
     return line and line.kind
 
 
@@ -83,6 +86,13 @@ def test_xid_154_is_read_by_its_new_action(message, expected, demands_reboot):
         ("NVRM: GPU at 0000:01:00.0 has fallen off the bus.", "off_bus"),
         ("NVRM: GPU 000f:01:00.0: RmInitAdapter failed! (0x62:0x65:1)", "gpu_hardware"),
         ("NVRM: GPU 000f:01:00.0: RmInitAdapter failed! (0x24:0x51:1)", "info"),
+        ("NVRM: nvAssertOkFailedNoLog: Assertion failed: GPU lost from the bus [NV_ERR_GPU_IS_LOST]", "off_bus"),
+        ("NVRM: nvAssertOkFailedNoLog: Assertion failed: Reset required [NV_ERR_RESET_REQUIRED]", "info"),
+        ("NVRM: GPU1 kgmmuCheckMemSubsysError_IMPL: Memory Subsystem Error detected.", "gpu_hardware"),
+        ("NVRM: ksec2PrepareBootCommands_GB20B: SEC2 secure boot partition timed out.", "gpu_hardware"),
+        ("NVRM: API mismatch: the client has the version 580.1", "info"),
+        ("mlx5_core 0000:01:00.0: print_health_info:1:(pid 0): PCI slot is unavailable", "nic_lost"),
+        ("mlx5_core 0000:01:00.0 mlx5_0: Port: 1 Link ACTIVE", "link_up"),
         ("nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 12028, Non-fatal, Link 32 egress", "info"),
         (nvgpu("[MMU FAULT] mmu engine id:  18"), "app_fault"),
         (nvgpu("channel 3 generated a mmu fault"), "app_fault"),
@@ -115,8 +125,8 @@ def test_other_faults(message, expected):
     ],
 )
 def test_link_lines(prefix, down, up):
-    lines = classify(prefix + down), classify(prefix + up)
-    assert [(line.kind, line.interface) for line in lines] == [("link_down", "enP2p1s0"), ("link_up", "enP2p1s0")]
+    found = [(kind(prefix + state), classify(prefix + state).interface) for state in (down, up)]
+    assert found == [("link_down", "enP2p1s0"), ("link_up", "enP2p1s0")]
 
 
 @pytest.mark.parametrize(

@@ -8,24 +8,13 @@ from itertools import chain, pairwise
 from typing import BinaryIO
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.incidents import Collapser, Incident
-from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import KEYWORDS, Classifier, Line
+from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier, Line
 from fleethealth.logfiles.decoding import Blocks
+from fleethealth.logfiles.skimming import every_line, likely_lines
 from fleethealth.logfiles.wrappers import Entry, Unwrapper
 
 INCIDENT_LIMIT = 5000
 _BOOT = re.compile(r"linux version \d|-- (?:boot [0-9a-f]{32}|reboot) --", re.I)
-# Only a keyword's first word, since a paste may have a tab or several spaces after it.
-_NEEDLES = tuple(
-    word.encode()
-    for word in (
-        "xid",
-        "linux version",
-        "boot ",
-        '"message":[',
-        '"message": [',
-        *(word.split()[0] for word in KEYWORDS if word != "sxid"),
-    )
-)
 _BUG_REPORT = (b"nvidia bug report log file", b"scanning kernel log files for nvidia")
 _BUG_REPORT_SECTION = re.compile(r"\s*(?:\S*/var/log/\S+|journalctl -b \S+|\S*dmesg):\s*$")
 _RELATIVE_TIME = re.compile(rb"^\[ *\+\d", re.M)
@@ -57,23 +46,6 @@ class Report:
     user_space_faults: int = 0
     lines_cut: int = 0
     broken: str | None = None
-
-
-def _interesting_lines(block: bytes, lowered: bytes, next_line: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """The lines that hold a keyword, each with the line after it. Searching is far quicker than splitting."""
-    spans = {}
-    for needle in _NEEDLES:
-        at = lowered.find(needle)
-        while at >= 0:
-            end = lowered.index(b"\n", at)
-            spans[lowered.rfind(b"\n", 0, at) + 1] = end
-            at = lowered.find(needle, end)
-    for start, end in sorted(spans.items()):
-        yield block[start:end], block[end + 1 : block.find(b"\n", end + 1) + 1] or next_line
-
-
-def _every_line(block: bytes, next_line: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-    return pairwise((block + next_line).split(b"\n"))
 
 
 class LogReader:
@@ -112,14 +84,14 @@ class LogReader:
     def each_line(self, file: BinaryIO) -> Iterator[Line | None]:
         blocks = Blocks(file)
         for block in blocks:
-            for raw, _following in _every_line(block):
+            for raw, _following in every_line(block):
                 yield self._judge(self._unwrapper.unwrap(raw.decode("utf-8", "replace")))
         self.report.lines_cut, self.report.broken = blocks.lines_cut, blocks.broken
 
     def messages(self, file: BinaryIO) -> Iterator[str]:
         """What the kernel printed, without its wrappers."""
         for block in Blocks(file):
-            for raw, _following in _every_line(block):
+            for raw, _following in every_line(block):
                 entry = self._unwrapper.unwrap(raw.decode("utf-8", "replace"))
                 if entry.message and entry.origin in (None, "kernel"):
                     yield entry.message
@@ -135,7 +107,7 @@ class LogReader:
                 needs_every_line |= self._is_bug_report or _RELATIVE_TIME.search(block) is not None
             if not self.report.has_kernel_lines:
                 self._look_for_kernel_lines(block, lowered)
-            lines = _every_line(block, next_line) if needs_every_line else _interesting_lines(block, lowered, next_line)
+            lines = every_line(block, next_line) if needs_every_line else likely_lines(block, lowered, next_line)
             for raw, following in lines:
                 self._take(raw.decode("utf-8", "replace"), following)
         self.report.lines_cut, self.report.broken = blocks.lines_cut, blocks.broken
