@@ -3,6 +3,11 @@
   hosts: all
   gather_facts: false
   tasks:
+    - name: Check the settings
+      fleethealth.gpu.controller:
+        call: check
+      run_once: true
+
     - name: Leave out hosts that are not part of the fleet
       ansible.builtin.meta: end_host
       when: not fleethealth_managed | default(true) | bool

@@ -7,6 +7,8 @@
       ansible.builtin.include_role:
         name: fleethealth.gpu.{{ _fleethealth_step.action }}
         rolespec_validate: false
+        apply:
+          timeout: "{{ _fleethealth_step.seconds }}"
 
     - name: Keep its outcome
       ansible.builtin.set_fact:

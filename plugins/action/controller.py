@@ -17,7 +17,7 @@ except ImportError as error:
 else:
     IMPORT_ERROR = None
 
-CALLS = ("begin", "observe", "advance", "finish")
+CALLS = ("check", "begin", "observe", "advance", "finish")
 
 
 class ActionModule(ActionBase):
@@ -25,14 +25,19 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        options = {"call": {"type": "str", "choices": CALLS, "required": True}, "pass": {"type": "dict"}}
+        _validation, arguments = self.validate_argument_spec(options)
+        if IMPORT_ERROR and arguments["call"] == "check":
+            return {"skipped": True, "msg": "the settings are checked only where the package fleethealth is installed"}
         if IMPORT_ERROR:
             raise AnsibleActionFail(
                 f"this playbook needs the Python package fleethealth beside Ansible ({IMPORT_ERROR}); "
                 "install it with pip from its wheel or its git repository"
             )
-        options = {"call": {"type": "str", "choices": CALLS, "required": True}, "pass": {"type": "dict"}}
-        _validation, arguments = self.validate_argument_spec(options)
         try:
+            if arguments["call"] == "check":
+                rounds.configuration_of(task_vars or {})
+                return {"changed": False}
             play = rounds.Play(task_vars or {}, arguments["pass"], self._task.check_mode, Display().display)
             result: dict[str, Any] = getattr(play, arguments["call"])()
         except FleetHealthError as error:

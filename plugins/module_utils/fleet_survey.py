@@ -4,12 +4,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
 from .gpu_probe import PROBE_SECONDS, Finding, Probe, probe_gpus
 from .host import Host
 from .kernel_log import LogOptions, read_kernel_faults
-from .ledger import between_actions
+from .ledger import between_actions, last_repair
 from .links import count_unlogged_flaps, read_links
 from .log_lines import HARDWARE_KINDS
 from .platforms import read_gpu_facts
@@ -39,11 +40,16 @@ def take_survey(
     with between_actions(host) as may_probe:
         probe = probe_gpus(host, facts, before, same_boot, probe_seconds) if may_probe else Probe([], [], {})
     links = read_links(host, interfaces)
-    log = read_kernel_faults(host, cursor, options)
+    # A new store must not repeat a repair that another has finished.
+    repaired = None if cursor else last_repair(host)
+    log = read_kernel_faults(host, cursor, replace(options, treated=repaired) if repaired else options)
     boot_id, uptime = log["boot_id"], log["uptime"]
 
     ports = {link["name"] for link in links}
     signals = [s for s in log["signals"] if s["kind"] != "link_flap" or s["interface"] in (None, *ports)]
+    if repaired and repaired.get("boot_id") == boot_id:
+        for signal in signals:
+            signal["repaired"] = signal["log_time"] <= repaired.get("log_time", -1)
     for finding in probe.findings:
         if not _is_explained(finding, signals, log["cursor"]):
             signal = {"id": f"{boot_id}:probe:{finding.kind}:{finding.gpu}", "kind": finding.kind, "gpu": finding.gpu}

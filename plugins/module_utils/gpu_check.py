@@ -61,6 +61,13 @@ def _judge(host: Host, ended: Completed, facts: Mapping[str, Any]) -> Result:
     return Result("done", f"every product gave the known answer ({rounds} checked)", details={"gpus": tested})
 
 
+def _start(host: Host, treated: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Faults count from the end of the rung, so that none slips in before the burn-in begins."""
+    if treated and treated.get("boot_id") == host.boot_id() and treated.get("log_time") is not None:
+        return {"boot_id": host.boot_id(), "microseconds": round(treated["log_time"] * 1e6) + 1}
+    return end_of_log(host)
+
+
 def burn_in(
     session: Session,
     options: LogOptions,
@@ -79,11 +86,15 @@ def burn_in(
         return Result("failed", f"the machine has {len(facts['gpus'])} of its {expected_gpus} GPUs")
     if not facts["gpus"]:
         raise HostError("the machine has no NVIDIA GPU to test")
-    start = end_of_log(host)
+    start = _start(host, session.step.treated)
     argv = command or [sys.executable, "-I", "-c", inspect.getsource(cuda_worker)]
     ended = host.run(argv, seconds + grace_seconds, json.dumps({"seconds": seconds, "ptx": ptx}))
-    # Nothing else holds the GPU, and the kernel is known to be right, so even a program's fault is the GPU's.
-    for signal in read_kernel_faults(host, start, options)["signals"]:
-        if signal["kind"] in ("app_fault", *HARDWARE_KINDS):
+    signals = read_kernel_faults(host, start, options)["signals"]
+    for signal in signals:
+        if signal["kind"] in HARDWARE_KINDS:
             return Result("failed", f"a new fault was logged: {signal['lines'][0]}")
-    return _judge(host, ended, facts)
+    # An application fault of the worker's own reaches it as a CUDA error. Any other was another program's.
+    result = _judge(host, ended, facts)
+    if result.outcome == "failed" and ended.status is None:
+        session.require_empty()  # a GPU that is shared is slow, not hung
+    return result

@@ -97,6 +97,8 @@ def probe_gpus(
         text = f"the machine booted with {len(present)} of its {len(before['gpus'])} GPUs"
         probe.findings.append(Finding("off_bus", missing[0], text))
     if not present:
+        if facts["unified_memory"] and not probe.findings:
+            probe.problems.append(f"this {facts['platform']} shows no GPU on its PCI bus; power-cycle it")
         return probe
     if not facts["driver_loaded"]:
         if host.uptime() > SETTLE_SECONDS:

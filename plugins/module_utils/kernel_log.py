@@ -91,7 +91,7 @@ class BootReader:
                 continue
             if self.position.sequence is not None and missing > 0:
                 if not lost:
-                    self._overrun(f"the ring buffer overran, and {missing} lines left it unread", record)
+                    self._overrun(f"the ring buffer overran (lines lost: {missing})", record)
                 lost += missing
             self._take(record)
 
@@ -106,7 +106,7 @@ class BootReader:
                 recovered += 1
         except HostError:
             pass  # the gap is reported either way
-        self.gaps.append(f"{description}; {recovered} were recovered from the journal")
+        self.gaps.append(f"{description}; recovered from the journal: {recovered}")
 
     def read_journal(self) -> None:
         bookmark = self.position.journal_cursor

@@ -37,6 +37,8 @@ class Step:
     token: str | None = None
     reason: str = "requested by a playbook"
     controller_boot_id: str | None = None
+    # Where the log stood when the last rung ended.
+    treated: dict[str, Any] | None = None
 
 
 @dataclass
@@ -83,6 +85,15 @@ def between_actions(host: Host) -> Iterator[bool]:
     finally:
         if descriptor is not None:
             os.close(descriptor)
+
+
+def last_repair(host: Host) -> dict[str, Any] | None:
+    """Where the log stood after the last rung, if the machine has been returned to service since."""
+    try:
+        ended = json.loads(host.read(LEDGER_FILE))["rung"]["result"]
+        return None if host.exists(CORDON_FILE) or ended["outcome"] != "done" else dict(ended["details"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 class Session:

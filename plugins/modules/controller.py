@@ -15,12 +15,13 @@ description:
 options:
   call:
     description:
-      - V(begin) checks the settings and returns each machine's cursor.
+      - V(check) only checks the settings, and is skipped without the package.
+      - V(begin) returns each machine's cursor.
       - V(observe) judges the surveys. In check mode it also prints the plan.
       - V(advance) records the last round's outcomes and returns the next round's steps.
       - V(finish) prints the fleet's status.
     type: str
-    choices: [begin, observe, advance, finish]
+    choices: [check, begin, observe, advance, finish]
     required: true
   pass:
     description: What the call before returned under this name.

@@ -15,6 +15,7 @@ from ansible.plugins.action import ActionBase
 from ..module_utils.host import own_boot_id
 
 POLL_SECONDS = 2
+_BY_A_SIGNAL = 128
 
 
 class RungAction(ActionBase):  # type: ignore[misc]
@@ -41,7 +42,7 @@ class RungAction(ActionBase):  # type: ignore[misc]
             # On its way down or up, a machine can also break off a module in the middle.
             if "outcome" in result and not result.get("under_way"):
                 return result
-            if not (is_down or result.get("under_way") or result.get("rc")):
+            if not (is_down or result.get("under_way") or result.get("rc", 0) > _BY_A_SIGNAL):
                 return result
             is_down = True
             if time.monotonic() > deadline:

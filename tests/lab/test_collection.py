@@ -77,6 +77,12 @@ def test_a_persons_playbook_stops_where_it_is_not_safe_to_go_on(make_lab):
         assert cause in said
 
 
+def test_a_reboot_that_could_not_start_is_not_waited_for(make_lab):
+    lab = make_lab(1)
+    said = lab.play(playbook(lab, [role("reboot")]), "-e", "ansible_python_interpreter=/no/python", expect=(2,)).stdout
+    assert "was not found" in said and "not back" not in said
+
+
 @pytest.mark.parametrize(
     ("kind", "pattern"),
     [("module", "plugins/modules/*.py"), ("callback", "plugins/callback/*.py"), ("role", "roles/*")],

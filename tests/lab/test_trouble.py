@@ -10,7 +10,11 @@ from support.lines import OFF_BUS
 
 @pytest.mark.parametrize("driver", ["run", "remediate"])
 def test_bad_hosts_are_named_and_stop_no_other(make_lab, driver):
-    lab = make_lab(5)
+    lab = make_lab(6)
+    lab.set("node-6", survey_limit_seconds=8)
+    hangs = lab.machine("node-6").path("/sys/class/net/ens1f0np0/speed")
+    hangs.unlink()
+    os.mkfifo(hangs)
     lab.inject("node-1", "--silence")
     lab.machine("node-2").path("/dev/kmsg").unlink()
     lab.set("node-3", ansible_ssh_extra_args="-o HostKeyAlias=stranger")
@@ -23,8 +27,9 @@ def test_bad_hosts_are_named_and_stop_no_other(make_lab, driver):
         ("unknown", "unreachable", True),
         *[("unknown", "reachable", True)] * 3,
         ("healthy", "reachable", False),
+        ("unknown", "unreachable", True),
     ]
-    for cause in ("the kernel log cannot be read", "Host key verification failed", "/no/python"):
+    for cause in ("the kernel log cannot be read", "Host key verification failed", "/no/python", "gave no answer"):
         assert cause in said.stdout
 
 
@@ -57,6 +62,7 @@ def test_a_wrong_setting_stops_both_drivers_before_any_machine(make_lab, setting
     lab.inject("node-2", "--line", OFF_BUS)
     assert message in lab.run("-e", setting, expect=(2,)).stderr
     assert message in lab.play("fleethealth.gpu.remediate", "-e", setting, expect=(2,)).stdout
+    assert message in lab.play("fleethealth.gpu.survey", "-e", setting, expect=(2,)).stdout
     assert lab.done() == {}
 
 

@@ -9,7 +9,7 @@ from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Host
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel_log import LogOptions
 from ansible_collections.fleethealth.gpu.plugins.module_utils.ledger import CORDON_FILE, Session, Step
 from fleethealth.control.answers import outcome_from
-from support.hosts import host_of, install_tool
+from support.hosts import Surveyor, host_of, install_tool
 from support.lines import xid
 
 ACTIONS = {
@@ -186,7 +186,8 @@ PASS = """echo '{"result": "pass", "gpus": [{"rounds": 3}]}'"""
         ("""echo '{"result": "fail", "reason": "wrong"}'""", "failed"),
         ("""echo '{"result": "no_gpu"}'""", "failed"),
         ("""echo '{"started": true}'; sleep 30""", "failed"),
-        (f"""echo '4,2,999999999999999,-;{xid(31)}' >> "$(dirname "$0")/../../dev/kmsg"; {PASS}""", "failed"),
+        (f"""echo '4,2,999999999999999,-;{xid(48)}' >> "$(dirname "$0")/../../dev/kmsg"; {PASS}""", "failed"),
+        (f"""echo '4,2,999999999999999,-;{xid(31)}' >> "$(dirname "$0")/../../dev/kmsg"; {PASS}""", "done"),
         ("""echo '{"result": "inconclusive", "reason": "no libcuda"}'""", "inconclusive"),
         ("""echo '{"result": "pass", "gpus": [{"rounds": 0}]}'""", "inconclusive"),
         (f"{PASS}; exit 1", "inconclusive"),
@@ -198,6 +199,23 @@ def test_only_shown_work_passes_a_burn_in(cordoned, script, outcome):
     install_tool(cordoned, "worker", script)
     result = act(cordoned, lambda session: gpu_check.burn_in(session, LogOptions(), "", 0, ["worker"], grace_seconds=2))
     assert result.outcome == outcome
+
+
+def test_a_fault_between_the_rung_and_the_burn_in_fails_it(cordoned):
+    cordoned.log([xid(79)])
+    treated = act(cordoned, "gpu_reset").details
+    assert act(cordoned, "burn_in", treated=treated).outcome == "done"
+    cordoned.log([xid(48)])
+    assert act(cordoned, "burn_in", treated=treated).outcome == "failed"
+
+
+def test_a_new_store_is_told_which_faults_were_already_repaired(cordoned):
+    cordoned.log([xid(79)])
+    act(cordoned, "gpu_reset")
+    assert [signal.get("repaired") for signal in Surveyor(cordoned).look()] == [None]
+    act(cordoned, "uncordon")
+    cordoned.log([xid(79)])
+    assert [signal["repaired"] for signal in Surveyor(cordoned).look()] == [True, False]
 
 
 def test_a_missing_gpu_fails_a_burn_in_and_a_missing_driver_does_not(cordoned):

@@ -93,6 +93,16 @@ def test_first_contact_shows_an_old_fault_and_does_not_act(tmp_path, machine):
     assert len(made.advance()) == 1
 
 
+def test_release_dismisses_only_what_the_person_could_have_seen(tmp_path, machine):
+    made = controller(tmp_path, mode="observe")
+    machine.log([xid(48)])
+    survey(made, machine)
+    machine.log([OFF_BUS])
+    made.release("a", "someone")
+    survey(made, machine)
+    assert "Xid 79" in made.status()["machines"][0]["reason"]
+
+
 def test_rival_controllers_never_share_a_step_or_overspend(tmp_path, machine):
     machine.log([OFF_BUS])
     survey(controller(tmp_path, "abcdef"), machine, "abcdef")

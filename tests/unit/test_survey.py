@@ -63,7 +63,7 @@ def test_a_line_after_a_repair_is_a_new_incident(machine, surveyor):
 
 def test_an_overrun_is_reported_once(machine, surveyor):
     write_kmsg(machine, (500, time.monotonic(), OFF_BUS), mode="w")
-    assert (surveyor.kinds(), "498 lines" in surveyor.result["gaps"][0]) == ([("off_bus", 1)], True)
+    assert (surveyor.kinds(), "lost: 498" in surveyor.result["gaps"][0]) == ([("off_bus", 1)], True)
     assert (surveyor.kinds(), surveyor.result["gaps"]) == ([], [])
 
 
@@ -200,6 +200,12 @@ def test_a_gpu_that_has_left_the_bus(machine, surveyor, reboots):
         machine.boot()
     machine.path("/sys/bus/pci/devices").rename(machine.path("/sys/bus/pci/gone"))
     assert [(signal["kind"], signal["gpu"]) for signal in surveyor.look()] == [("off_bus", "0000:3b:00")]
+
+
+def test_a_board_that_is_first_seen_without_its_gpu_needs_a_person(make_machine):
+    surveyor = Surveyor(make_machine("thor"))
+    surveyor.machine.path("/sys/bus/pci/devices").rename(surveyor.machine.path("/sys/bus/pci/gone"))
+    assert (surveyor.look(), "shows no GPU" in surveyor.result["problems"][0]) == ([], True)
 
 
 def test_a_gpu_handed_to_a_virtual_machine_is_not_lost(machine, surveyor):

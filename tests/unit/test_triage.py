@@ -80,6 +80,12 @@ def test_a_waiting_machine_returns_when_its_evidence_turns_out_to_be_a_jobs():
     assert fleet.state("a") == "healthy"
 
 
+def test_jobs_that_faulted_after_the_verdict_keep_it_standing():
+    fleet = Harness(mode="observe")
+    fault(fleet, "x@a y@a z@a w@a x@b x@c")
+    assert (fleet.verdicts(), fleet.shown("a")["health"]) == ([("T3", "a"), ("T2", "x")], "faulty")
+
+
 def test_a_hardware_fault_is_not_withdrawn_with_the_jobs():
     fleet = Harness(mode="observe")
     fault(fleet, "x@a y@a z@a")

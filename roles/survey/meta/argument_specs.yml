@@ -22,6 +22,9 @@ argument_specs:
       fleethealth_probe_seconds:
         type: float
         description: How long nvidia-smi may take.
+      fleethealth_survey_limit_seconds:
+        type: float
+        description: How long the survey may take.
       fleethealth_links:
         type: raw
         description: Each switch or cable that the host is on, with its interfaces there.

@@ -11,4 +11,5 @@
     app_incident_seconds: "{{ fleethealth_app_incident_seconds | default(omit) }}"
     probe_seconds: "{{ fleethealth_probe_seconds | default(omit) }}"
     host_root: "{{ fleethealth_host_root | default(omit) }}"
+  timeout: "{{ fleethealth_survey_limit_seconds | default(180) | float | round(0, 'ceil') | int }}"
   register: survey_result

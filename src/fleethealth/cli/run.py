@@ -67,6 +67,6 @@ def run(ansible: GetOptions, check: bool, state: str | None, as_json: bool) -> N
             "\n".join(["", *([] if plan is None else [*plan_lines(plan), ""]), *status_lines(status, time.time())]),
             False,
         )
-    blamed_other = any(event.type == "verdict" and event.details["blames"] != "machine" for event in events)
+    blamed_other = any(event.type == "gap" or event.details.get("blames") in ("job", "link") for event in events)
     if blamed_other or any(machine["needs_person"] for machine in status["machines"] if machine["name"] in selected):
         sys.exit(NEEDS_PERSON)

@@ -68,10 +68,13 @@ def survey_from(
 ) -> Survey:
     if "received_at" not in result:
         error = error_text(result)
-        silent = bool(result.get("unreachable")) and not _ACCESS_ERRORS.search(error)
+        if result.get("timedout"):
+            error = "it gave no answer within fleethealth_survey_limit_seconds"
+        silent = bool(result.get("unreachable") or result.get("timedout")) and not _ACCESS_ERRORS.search(error)
         return Survey(machine, started_at, Look(started_at, error, reachable=not silent))
     received_at, gpu = result["received_at"], result["gpu"]
     look = Look(received_at, None, True, list(result["problems"]), gpu["platform"], len(gpu["gpus"]))
+    look.boot_id, look.log_time = result["boot_id"], result["cursor"]["microseconds"] / 1e6
     look.unable = _unable(result, policy.hosts[machine])
     signals = [_signal(machine, found, started_at, received_at) for found in result["signals"]]
     if result["first_contact"]:
@@ -79,7 +82,7 @@ def survey_from(
             is_old = found["last_age"] > policy.fleet.first_contact_seconds and not found.get("live")
             # No reset gives a GPU its spare rows back.
             still_true = signal.kind in HARDWARE_KINDS and signal.severity == "permanent"
-            signal.is_history = bool(found.get("earlier_boot")) or (is_old and not still_true)
+            signal.is_history = bool(found.get("earlier_boot") or found.get("repaired")) or (is_old and not still_true)
     return Survey(machine, started_at, look, signals, list(result["gaps"]), since, result["cursor"])
 
 

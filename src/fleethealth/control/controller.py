@@ -93,7 +93,12 @@ class Controller:
         """Steps as their roles take them."""
         with self._store.transaction(write=False) as records:
             owner = records.identity()
-        return {step.machine: dict(asdict(step), action=step.action.value, owner=owner) for step in steps}
+        return {
+            step.machine: dict(
+                asdict(step), action=step.action.value, owner=owner, seconds=max(int(step.deadline - time.time()), 1)
+            )
+            for step in steps
+        }
 
     def _read(self) -> Engine:
         with self._store.transaction(write=False) as records:

@@ -19,7 +19,6 @@ from fleethealth.errors import FleetHealthError
 from fleethealth.text import counted, duration
 
 HEARTBEAT_SECONDS = 30
-SURVEY_SECONDS, SURVEY_SECONDS_PER_MACHINE = 300, 3
 
 
 class Pass:
@@ -28,6 +27,7 @@ class Pass:
     ) -> None:
         self._controller, self._ansible, self._say = controller, ansible, say
         self._machines, self._settings = inventory.selected, inventory.configuration.policy.fleet
+        self._hosts = inventory.configuration.policy.hosts
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._running: dict[Step, float] = {}
@@ -47,7 +47,10 @@ class Pass:
         try:
             self._start_survey(announce=True)
             while self._surveying:
-                self._inbox.get()()
+                try:
+                    self._inbox.get(timeout=HEARTBEAT_SECONDS)()
+                except queue.Empty:
+                    self._say(f"still surveying ({duration(time.time() - self._surveyed_at)})")
             while repair and self._turn():
                 pass
         finally:
@@ -94,7 +97,8 @@ class Pass:
 
     def _start_survey(self, announce: bool) -> None:
         starts, started_at = self._controller.survey_starts(self._machines), time.time()
-        deadline = started_at + SURVEY_SECONDS + SURVEY_SECONDS_PER_MACHINE * len(starts)
+        # Each host has its own limit. This one is only for an Ansible that hangs.
+        deadline = started_at + 60 + sum(self._hosts[machine].survey_limit_seconds for machine in starts)
         self._surveying = True
         if announce:
             self._say(f"surveying {counted(len(starts), 'machine')}")

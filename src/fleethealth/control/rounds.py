@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from fleethealth.control.answers import outcome_from
-from fleethealth.control.configuration import configure
+from fleethealth.control.configuration import Configuration, configure
 from fleethealth.control.controller import Controller, driver_name
 from fleethealth.control.variables import collect, plain
 from fleethealth.core.engine import Driver
@@ -16,6 +16,10 @@ from fleethealth.presentation import clock_time, event_line, plan_lines, status_
 MAX_ROUNDS = 40
 
 
+def configuration_of(task_vars: Mapping[str, Any]) -> Configuration:
+    return configure(collect(task_vars["hostvars"], task_vars["groups"]["all"]))
+
+
 class Play:
     """`carried` is what the last call returned as `pass`."""
 
@@ -23,7 +27,7 @@ class Play:
         self, task_vars: Mapping[str, Any], carried: Mapping[str, Any] | None, check: bool, show: Callable[[str], None]
     ) -> None:
         self._hostvars, self._check, self._show = task_vars["hostvars"], check, show
-        configuration = configure(collect(self._hostvars, task_vars["groups"]["all"]))
+        configuration = configuration_of(task_vars)
         machines = [name for name in plain(task_vars["ansible_play_batch"]) if name in configuration.policy.hosts]
         self._pass: dict[str, Any] = plain(carried) or {"driver": driver_name(), "machines": machines, "round": 0}
         driver = Driver(self._pass["driver"], limit=frozenset(self._pass["machines"]))

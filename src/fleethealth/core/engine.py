@@ -78,6 +78,7 @@ class Engine:
                 self.journal.notice(now, machine.name, f"not surveyed: {look.error}")
             if before:
                 look.platform, look.gpu_count, look.unable = before.platform, before.gpu_count, before.unable
+                look.boot_id, look.log_time = before.boot_id, before.log_time
             machine.look = look
             return False
         if any((survey.since or {}).get(key) != (machine.cursor or {}).get(key) for key in _MOVED_BY_A_SURVEY):
@@ -185,7 +186,9 @@ class Engine:
         deadline = now + self.policy.hosts[machine.name].step_seconds(action)
         token = f"{life.repair.id}:{life.repair.started_at:.0f}:{action}"
         reason = machine.verdict.reason if machine.verdict else machine.reason
-        step = Step(machine.name, action, machine.epoch, deadline, token, reason, machine.expected_gpus)
+        step = Step(
+            machine.name, action, machine.epoch, deadline, token, reason, machine.expected_gpus, machine.treated
+        )
         machine.claim = Claim(step, driver.name, now + driver.lease_seconds if driver.lease_seconds else deadline)
         return step
 

@@ -263,11 +263,14 @@ class Lifecycle:
         if machine.claim:
             raise InputError(f"{machine.name} is in the middle of {machine.claim.step.action}; try when that has ended")
         self._journal.notice(self._now, machine.name, f"released by {who}")
-        machine.treated = Mark(self._now)
         machine.expected_gpus = 0
         if machine.state in (State.HEALTHY, *_UNTOUCHED):
+            # The person has seen only what was surveyed, and no burn-in will follow.
+            look = machine.look
+            machine.treated = Mark(look.at, look.boot_id, look.log_time) if look else None
             machine.verdict = None
             return
+        machine.treated = Mark(self._now)
         machine.verdict.permanent, machine.past_repairs = False, []
         machine.repair = Repair(machine.epoch + 1, self._now, goal_since=self._now, released=True)
         if machine.state is not State.VALIDATING:

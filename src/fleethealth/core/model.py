@@ -101,6 +101,9 @@ class Look:
     problems: list[str] = field(default_factory=list)
     platform: str | None = None
     gpu_count: int = 0
+    # How far its log has been read.
+    boot_id: str | None = None
+    log_time: float | None = None
     # Rungs that this machine cannot do, and why.
     unable: dict[Action, str] = field(default_factory=dict)
 
@@ -141,6 +144,7 @@ class Step:
     token: str = ""
     reason: str = ""
     expected_gpus: int = 0
+    treated: "Mark | None" = None
 
 
 @dataclass(frozen=True)
@@ -151,7 +155,7 @@ class Outcome:
     log_time: float | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Mark:
     """The end of a rung. The position in the log is exact; the time is for signals that have none."""
 

@@ -149,6 +149,8 @@ class HostSettings(_Settings):
     """Application lines this close together on one GPU are one incident, unless their pids differ."""
     probe_seconds: SecondsOrZero = gpu_probe.PROBE_SECONDS
     """How long nvidia-smi may take in a survey. 0 leaves it out."""
+    survey_limit_seconds: Seconds = 180
+    """How long the host's survey may take. After that it counts as silent."""
     host_root: str | None = None
     """A folder on the host to treat as its root. Files and commands resolve only inside it."""
 

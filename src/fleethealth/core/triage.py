@@ -87,10 +87,10 @@ class Triage:
             evidence.blamed_jobs[job] = max(at, evidence.blamed_jobs[job])
             return []
         soon = self._hardware_times.get(signal.machine, ())
-        if machine_is_blamed or any(0 <= fault_at - at <= settings.framing_seconds for fault_at in soon):
-            return []
         on_gpu = evidence.faults_by_gpu.setdefault(signal.machine, {}).setdefault(signal.gpu or "", {})
         on_gpu[job] = max(at, on_gpu.get(job, at))
+        if machine_is_blamed or any(0 <= fault_at - at <= settings.framing_seconds for fault_at in soon):
+            return []
         by_machine = evidence.faults_by_job.setdefault(job, {})
         times = by_machine.setdefault(signal.machine, [])
         bisect.insort(times, at)
