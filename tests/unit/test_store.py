@@ -32,7 +32,7 @@ def controller(tmp_path, names="a", driver="one", **settings):
 def survey(made, machine, names="a"):
     starts, surveyor = made.survey_starts(names), Surveyor(machine)
     surveyor.cursor = starts[names[0]]["cursor"]
-    surveyor.look()
+    surveyor.look(treated=starts[names[0]]["treated"])
     made.observe(starts, time.time(), {key: {**surveyor.result, "received_at": time.time()} for key in names})
 
 
