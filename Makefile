@@ -9,11 +9,11 @@ demo: .venv/product
 	.venv/bin/fleethealth lab demo
 
 test: .venv/test
-	.venv/bin/pytest --numprocesses=2
+	.venv/bin/pytest --numprocesses=2 -m "not real"
 
 # Needs root and the packages that .ci/run installs.
 test-real: .venv/test .venv/dev
-	.venv/bin/pytest --numprocesses=2 --dist=loadfile tests/real
+	.venv/bin/pytest --numprocesses=2 --dist=loadfile -m real
 
 lint: .venv/test .venv/dev
 	.venv/bin/ruff check .

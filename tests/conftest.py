@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from fleethealth.lab.machine import Machine
 from support.commands import RunningLab
+from support.hosts import act
+from support.postgres import PostgresServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -29,6 +31,12 @@ def machine(make_machine):
 
 
 @pytest.fixture
+def cordoned(machine):
+    assert act(machine, "cordon").changed
+    return machine
+
+
+@pytest.fixture
 def make_lab(tmp_path):
     labs = []
 
@@ -39,3 +47,24 @@ def make_lab(tmp_path):
     yield make
     for lab in labs:
         lab.down()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = PostgresServer()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.real)])
+def state(request, tmp_path):
+    """An empty store of each kind, as fleethealth_state names it."""
+    if request.param == "sqlite":
+        return str(tmp_path / "state.db")
+    return request.getfixturevalue("postgres").new_database()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "real":
+            item.add_marker(pytest.mark.real)

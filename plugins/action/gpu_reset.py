@@ -3,12 +3,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from ..plugin_utils.rung_action import RungAction
+from ..plugin_utils.step_action import StepAction
 
 
-class ActionModule(RungAction):
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        return self.call_module(task_vars or {}, self.step())
+class ActionModule(StepAction):
+    pass

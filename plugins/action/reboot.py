@@ -6,10 +6,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils.rungs import REBOOT_SECONDS
-from ..plugin_utils.rung_action import RungAction
+from ..plugin_utils.step_action import StepAction
 
 
-class ActionModule(RungAction):
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        return self.await_boot(task_vars or {}, float(self._task.args.get("seconds", REBOOT_SECONDS)))
+class ActionModule(StepAction):
+    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        return self.await_boot(task_vars, float(self._task.args.get("seconds", REBOOT_SECONDS)))

@@ -6,13 +6,11 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils.rungs import REIMAGE_SECONDS
-from ..plugin_utils.rung_action import RungAction
+from ..plugin_utils.step_action import StepAction
 
 
-class ActionModule(RungAction):
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
+class ActionModule(StepAction):
+    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         if self._task.args.get("phase") != "confirm":
-            return self.call_module(task_vars or {}, self.step())
-        seconds = float(self._task.args.get("seconds", REIMAGE_SECONDS))
-        return self.await_boot(task_vars or {}, seconds, is_down=True)
+            return self.call_module(task_vars)
+        return self.await_boot(task_vars, float(self._task.args.get("seconds", REIMAGE_SECONDS)), begins_it=False)

@@ -34,7 +34,7 @@ def describe_signal(signal: Mapping[str, Any], with_job: bool = True) -> str:
     if kind == "link_flap" and count > 1:
         words.append(f"({count} times)")
     if signal.get("job"):
-        words.append(f"in job {signal['job']}")
+        words.append(f"{'probably ' if signal.get('job_source') == 'sole_holder' else ''}in job {signal['job']}")
     elif kind == "app_fault" and with_job:
         words.append(f"in {signal['process']}, job unknown" if signal.get("process") else "in an unknown job")
     if signal.get("earlier_boot"):

@@ -7,21 +7,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
-from .gpu_probe import PROBE_SECONDS, Finding, Probe, probe_gpus
+from .gpu_probe import PROBE_SECONDS, Probe, probe_gpus
 from .host import Host
 from .kernel_log import LogOptions, read_kernel_faults
 from .ledger import between_actions, last_repair
-from .links import count_unlogged_flaps, read_links
+from .links import count_unlogged_flaps, ports_down, read_links, ssh_interfaces
 from .log_lines import HARDWARE_KINDS
 from .platforms import read_gpu_facts
-
-
-def _is_explained(finding: Finding, signals: Sequence[Mapping[str, Any]], log_cursor: Mapping[str, Any]) -> bool:
-    """Whether the log has told of the same trouble, in which case its word stands."""
-    recent = [item for items in log_cursor["incidents"]["open"].get("hardware", {}).values() for item in items]
-    return finding.kind == "memory_ecc" and any(
-        signal["kind"] in HARDWARE_KINDS and signal["gpu"] in (None, finding.gpu) for signal in (*signals, *recent)
-    )
+from .stores import rivals_of, sign_in
 
 
 def take_survey(
@@ -30,8 +23,12 @@ def take_survey(
     options: LogOptions,
     interfaces: Sequence[str] = (),
     probe_seconds: float = PROBE_SECONDS,
+    store: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Ages in the result are seconds before the moment of return."""
+    if store and store.get("description"):
+        sign_in(host, store["id"], store["description"])
+    rivals, session_interfaces = rivals_of(host, store["id"]) if store else [], ssh_interfaces(host)
     before = cursor or {}
     same_boot = before.get("boot_id") == host.boot_id()
     # Counters first and the log last: whatever a counter shows, its line is then in the log.
@@ -50,8 +47,11 @@ def take_survey(
     if repaired and repaired.get("boot_id") == boot_id:
         for signal in signals:
             signal["repaired"] = signal["log_time"] <= repaired.get("log_time", -1)
+    # Where the log tells of a memory error, its word stands, and the counter is taken afresh by the next probe.
+    told = {signal["gpu"] for signal in signals if signal["kind"] in HARDWARE_KINDS}
+    ecc_counts = {gpu: count for gpu, count in probe.ecc_counts.items() if not told & {gpu, None}}
     for finding in probe.findings:
-        if not _is_explained(finding, signals, log["cursor"]):
+        if finding.kind != "memory_ecc" or finding.gpu in ecc_counts:
             signal = {"id": f"{boot_id}:probe:{finding.kind}:{finding.gpu}", "kind": finding.kind, "gpu": finding.gpu}
             signals.append(dict(signal, live=True, demands_reboot=finding.demands_reboot, lines=[finding.text]))
 
@@ -68,9 +68,12 @@ def take_survey(
             signal[key] = signal.get(key, 0.0) + elapsed
         signal["flap_ages"] = [age + elapsed for age in signal.get("flap_ages", ())]
 
-    absent = [name for name in interfaces if name not in ports]
+    had_carrier = (link["name"] for link in links if link["carrier_up_count"] or link["name"] in interfaces)
+    in_use = sorted({*had_carrier, *(before.get("ports_in_use", ()) if same_boot else ())})
+    absent = [name for name in interfaces if name not in in_use]
     # A Spark's uncabled ConnectX-7 leaves the bus by design.
-    if absent and not host.exists("/etc/nvidia/cx7-hotplug-enabled"):
+    may_vanish = host.exists("/etc/nvidia/cx7-hotplug-enabled")
+    if absent and not may_vanish:
         probe.problems.append(f"there is no interface {', '.join(absent)}; check the NIC, or correct fleethealth_links")
     gpus = [gpu["address"] for gpu in facts["gpus"]]
     return {
@@ -81,6 +84,11 @@ def take_survey(
         "gaps": log["gaps"],
         "problems": probe.problems,
         "links": links,
+        "ports_down": ports_down(links, in_use, may_vanish),
+        "ssh_interfaces": session_interfaces,
+        "rivals": rivals,
         "gpu": facts,
-        "cursor": dict(log["cursor"], uptime=uptime, carriers=tally, gpus=gpus, ecc_counts=probe.ecc_counts),
+        "cursor": dict(
+            log["cursor"], uptime=uptime, carriers=tally, ports_in_use=in_use, gpus=gpus, ecc_counts=ecc_counts
+        ),
     }

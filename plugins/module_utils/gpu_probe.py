@@ -25,7 +25,7 @@ _ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d"
 _NO_HANDLE = re.compile(
     rf"Unable to determine the device handle for GPU ?(?:\d+: )?({_ADDRESS}): (?:Unknown|GPU is lost)"
 )
-_NEEDS_REPAIR = re.compile(r"reset|reboot|drain", re.I)
+_NEEDS_REPAIR = re.compile(r"reset|reboot|drain|flr", re.I)
 
 
 class Finding(NamedTuple):
@@ -72,6 +72,13 @@ def _read_answer(answer: Completed, ecc_before: Mapping[str, int], probe: Probe)
             continue
         gpu, errors, action = pci_address(row[0]), row[1], [*row, ""][2]
         seen.add(gpu)
+        said = f"{errors}, {action}"
+        if "gpu is lost" in said.lower():
+            probe.findings.append(Finding("off_bus", gpu, f"nvidia-smi: {said}"))
+        elif "unknown error" in said.lower():
+            probe.problems.append(f"nvidia-smi cannot read GPU {gpu}: {said}; look at the machine")
+        if _NEEDS_REPAIR.search(errors):
+            action = errors
         if errors.isdigit():
             probe.ecc_counts[gpu] = int(errors)
             if int(errors) > ecc_before.get(gpu, int(errors)):
@@ -133,5 +140,9 @@ def _ask_driver(host: Host, present: Sequence[str], seconds: float, probe: Probe
         )
     seen = _read_answer(answer, dict(probe.ecc_counts), probe)
     unseen = [gpu for gpu in present if gpu not in seen]
-    if unseen and not any(finding.kind == "off_bus" for finding in probe.findings):
+    if any(finding.kind == "off_bus" for finding in probe.findings):
+        return
+    if unseen:
         raise HostError(f"GPU {', '.join(unseen)} is on the bus but not listed: {answer.describe('nvidia-smi')}")
+    if answer.status != 0 and not probe.findings:
+        raise HostError(answer.describe("nvidia-smi"))

@@ -8,14 +8,16 @@ With a root other than /, every path and every command resolves inside that root
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
+import select
 import signal
 import subprocess
 import tempfile
 import time
 from typing import IO, Iterator, NamedTuple, Sequence
 
-from .errors import HostError
+from .errors import HostError, TimedOut
 
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 ROOT_VARIABLE = "FLEETHEALTH_HOST_ROOT"
@@ -42,6 +44,34 @@ class Completed(NamedTuple):
 
 def _is_inside(path: str, folder: str) -> bool:
     return os.path.commonpath([os.path.realpath(path), folder]) == folder
+
+
+def _wait(process: subprocess.Popen[bytes], seconds: float) -> int | None:
+    """At the deadline it is killed with its children, and not waited for."""
+    try:
+        return process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+        return None
+
+
+def _flock(descriptor: int, kind: int, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.1)
+        else:
+            return True
+
+
+def _end_of(file: IO[bytes]) -> str:
+    file.seek(max(os.fstat(file.fileno()).st_size - OUTPUT_LIMIT, 0))
+    return file.read(OUTPUT_LIMIT).decode("utf-8", "replace")
 
 
 class Host:
@@ -100,6 +130,21 @@ class Host:
         finally:
             os.close(descriptor)
 
+    def append(self, path: str, text: str) -> None:
+        with open(self.path(path), "a", encoding="utf-8") as file:
+            file.write(text)
+
+    @contextlib.contextmanager
+    def lock(self, path: str, seconds: float = 0, shared: bool = False) -> Iterator[bool]:
+        """Yields whether it was had in time. A shared lock makes no file."""
+        if not shared:
+            os.makedirs(os.path.dirname(self.path(path)), mode=0o755, exist_ok=True)
+        descriptor = os.open(self.path(path), os.O_RDONLY if shared else os.O_WRONLY | os.O_CREAT, 0o644)
+        try:
+            yield _flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, seconds)
+        finally:
+            os.close(descriptor)
+
     def remove(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.remove(self.path(path))
@@ -145,30 +190,46 @@ class Host:
         except OSError as error:
             raise HostError(f"command {argv[0]!r} could not be started: {error.strerror}") from error
 
-    @contextlib.contextmanager
-    def capture(
-        self, argv: Sequence[str], seconds: float, stdin: str = ""
-    ) -> Iterator[tuple[int | None, IO[bytes], IO[bytes]]]:
-        """Run a command and yield its status and output files. At the deadline it is killed and not waited for."""
+    def lines(self, argv: Sequence[str], seconds: float) -> Iterator[bytes]:
+        """A command's output as it comes, however long. Raises HostError if it fails, or TimedOut at the deadline."""
+        deadline, unfinished = time.monotonic() + seconds, b""
+        with tempfile.TemporaryFile() as err:
+            process = self._start(argv, subprocess.DEVNULL, subprocess.PIPE, err)
+            with process.stdout or err as out:
+                try:
+                    while select.select([out], [], [], max(deadline - time.monotonic(), 0))[0]:
+                        chunk = os.read(out.fileno(), 1 << 16)
+                        if not chunk or time.monotonic() > deadline:
+                            break
+                        *whole, unfinished = (unfinished + chunk).split(b"\n")
+                        yield from whole
+                    status = (
+                        _wait(process, max(deadline - time.monotonic(), 0)) if time.monotonic() < deadline else None
+                    )
+                finally:
+                    _wait(process, 0)
+            if status is None:
+                raise TimedOut(f"{argv[0]} did not finish in {seconds:g} s")
+            if status != 0:
+                err.seek(0)
+                raise HostError(
+                    " ".join(err.read(300).decode("utf-8", "replace").split()) or f"it exited with {status}"
+                )
+
+    def kill(self, pid: int, name: str) -> None:
+        """Send a signal. The pids under a host root are not this system's, so there it is the root's own `kill`."""
+        if self.root != "/":
+            self.run(["kill", f"-{name}", str(pid)], 10)
+            return
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.Signals[f"SIG{name}"])
+
+    def run(self, argv: Sequence[str], seconds: float, stdin: str = "") -> Completed:
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             given.write(stdin.encode())
             given.seek(0)
-            process = self._start(argv, given, out, err)
-            status: int | None
-            try:
-                status = process.wait(seconds)
-            except subprocess.TimeoutExpired:
-                status = None
-                with contextlib.suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
-            out.seek(0)
-            err.seek(0)
-            yield status, out, err
-
-    def run(self, argv: Sequence[str], seconds: float, stdin: str = "") -> Completed:
-        with self.capture(argv, seconds, stdin) as (status, out, err):
-            stdout, stderr = (file.read(OUTPUT_LIMIT).decode("utf-8", "replace") for file in (out, err))
-        return Completed(status, stdout, stderr)
+            status = _wait(self._start(argv, given, out, err), seconds)
+            return Completed(status, _end_of(out), _end_of(err))
 
 
 def own_boot_id() -> str | None:
@@ -178,3 +239,9 @@ def own_boot_id() -> str | None:
             return file.read().strip()
     except OSError:
         return None
+
+
+def lease_clock() -> float:
+    """The clock of claims. It runs on through a suspend, nobody can set it, and a shell can read it."""
+    with open("/proc/uptime", encoding="ascii") as file:
+        return float(file.read().split()[0])

@@ -23,6 +23,7 @@ KEPT_XIDS = 16
 KEPT_FLAPS = 50
 OPEN_APP_INCIDENTS = 16
 TWIN_SECONDS = 1.0
+BOOT_SECONDS = 120
 
 # A Spark shows each ConnectX-7 port twice, as enp1s0f0np0 and enP2p1s0f0np0.
 _PCI_DOMAIN = re.compile(r"(?<=^en)P\d+(?=p\d+s\d+f\d+np\d+$)")
@@ -104,8 +105,12 @@ class Collapser:
     def forget_links(self) -> None:
         self._links.clear()
 
-    def has_been_up(self, interface: str | None) -> bool:
-        return (interface or "") in self._links
+    def is_first_training(self, line: Line, uptime: float) -> bool:
+        """Some drivers report a link as down while it first comes up."""
+        return line.kind == "link_down" and uptime < BOOT_SECONDS and (line.interface or "") not in self._links
+
+    def links_left_down(self) -> list[str]:
+        return [name or "a link" for name, link in self._links.items() if not link["up"]]
 
     def add(self, line: Line, text: str, at: float, position: str) -> Incident | None:
         """Returns the incident that the line begins, if any. `position`, unique to the line, becomes its id."""

@@ -8,6 +8,7 @@ generated name) is never an identity. Where nothing else is known the job is Non
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 from typing import Any, Mapping, NamedTuple, Sequence
@@ -33,10 +34,11 @@ _LAUNCHERS = re.compile(
     r"(?:user@.*|run-.*|(?:serial-)?getty@.*|sshd?(?:@.*)?|crond?|atd|slurm\w*|flux|docker|containerd|crio|kubelet|k3s.*"
     r"|rke2.*|nomad|supervisord?|tailscaled|rc-local|gnome-terminal-server|dbus.*|[gs]d?dm3?|lightdm)\.service"
 )
-# Kubernetes builds generated names from these characters.
-_GENERATED = "[bcdfghjklmnpqrstvwxz2456789]"
-_POD_SUFFIX = re.compile(rf"(?:(?:-{_GENERATED}{{6,10}})?-{_GENERATED}{{5}})?$")
-_POD_ROLE = re.compile(r"(?:-(?:master|worker|launcher|chief|head|\d+))+$")
+# The parts of a pod's name that differ between runs: Kubernetes' random letters, hashes, ordinals and timestamps.
+_GENERATED_PART = re.compile(r"[bcdfghjklmnpqrstvwxz2456789]{5,10}|(?=.*\d)(?:[0-9a-f]{4,}|[0-9a-z]{8})|\d+")
+_POD_ROLES = ("master", "worker", "launcher", "chief", "head", "driver", "exec")
+# Names that any program's thread may have.
+_COMMON_THREAD = re.compile(r"python[\d.]*|pt_main_thread|java|node")
 _GENERATED_CONTAINER_NAME = re.compile(r"[a-z]+_[a-z]+\d?")
 _SCHEDULER_QUESTIONS = {
     "slurm": ("squeue", "--noheader", "--states=all", "--format=%u/%j", "--jobs"),
@@ -54,7 +56,9 @@ class Owner(NamedTuple):
 
 def pod_owner(pod_name: str) -> str:
     """A pod's name less what its controller generated, so that replicas, ranks and retries are one job."""
-    return _POD_ROLE.sub("", _POD_SUFFIX.sub("", pod_name, count=1)) or pod_name
+    first, *rest = pod_name.split("-")
+    before_role = itertools.takewhile(lambda part: part not in _POD_ROLES, rest)
+    return "-".join([first, *(part for part in before_role if not _GENERATED_PART.fullmatch(part))])
 
 
 def _pod(host: Host, uid: str) -> Owner:
@@ -143,7 +147,7 @@ class Attributor:
             except HostError:
                 self._holders = []
         candidates = [
-            self._live(holder.pid, "thread" if thread else "sole_holder")
+            self._live(holder.pid, "thread" if thread and not _COMMON_THREAD.fullmatch(thread) else "sole_holder")
             for holder in self._holders
             if self._ran_at(holder.pid, fault_uptime)
             and (thread in processes.thread_names(self._host, holder.pid) if thread else not holder.is_daemon())

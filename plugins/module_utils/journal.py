@@ -43,15 +43,12 @@ def entries(
     host: Host, arguments: Sequence[str], fields: Sequence[str], seconds: float = SECONDS
 ) -> Iterator[dict[str, Any]]:
     argv = ["journalctl", "--no-pager", "--quiet", "--all", "--output=json", f"--output-fields={','.join(fields)}"]
-    with host.capture([*argv, *arguments], seconds) as (status, out, err):
-        if status != 0:
-            raise HostError(" ".join(err.read(300).decode("utf-8", "replace").split()) or "it did not finish")
-        for line in out:
-            if line.startswith(b"{"):
-                try:
-                    yield json.loads(line.decode("utf-8", "replace"))
-                except ValueError as error:
-                    raise HostError("journalctl printed a broken entry; is the disk full?") from error
+    for line in host.lines([*argv, *arguments], seconds):
+        if line.startswith(b"{"):
+            try:
+                yield json.loads(line.decode("utf-8", "replace"))
+            except ValueError as error:
+                raise HostError("journalctl printed a broken entry") from error
 
 
 def latest(host: Host, arguments: Sequence[str], fields: Sequence[str], count: int) -> list[dict[str, Any]]:

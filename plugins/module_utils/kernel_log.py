@@ -9,15 +9,13 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Callable, Iterable, Iterator, Mapping
 
 from . import journal
-from .errors import HostError
+from .errors import HostError, TimedOut
 from .host import NEEDS_ROOT, Host
 from .incidents import APP_INCIDENT_SECONDS, INCIDENT_SECONDS, Collapser, Incident
 from .jobs import Attributor
 from .log_lines import Classifier
 from .log_sources import Loss, Record, read_dmesg, read_journal, read_kmsg
 
-# Some drivers report a link as down while it first comes up.
-BOOT_SECONDS = 120
 EARLIER_BOOTS_READ = 5
 
 
@@ -111,12 +109,17 @@ class BootReader:
     def read_journal(self) -> None:
         bookmark = self.position.journal_cursor
         first, records = _peek(self._without_losses(read_journal(self.host, self.boot_id, bookmark)))
-        if bookmark and first.journal_cursor == bookmark:
-            next(records)
-            for record in records:
-                self._take(record)
-        else:
-            self._take_by_time(first, records, "the journal")
+        try:
+            if bookmark and first.journal_cursor == bookmark:
+                next(records)
+                for record in records:
+                    self._take(record)
+            else:
+                self._take_by_time(first, records, "the journal")
+        except TimedOut:
+            if self.position.journal_cursor == bookmark:
+                raise
+            self.gaps.append("the journal has more than one survey can read; the next reads on")
 
     def _without_losses(self, items: Iterable[Record | Loss]) -> Iterator[Record]:
         # A loss counts only when the line after it is new, or every survey would report it again.
@@ -165,7 +168,7 @@ class BootReader:
         if line is None:
             return
         at = record.microseconds / 1e6
-        if line.kind == "link_down" and at < BOOT_SECONDS and not self.collapser.has_been_up(line.interface):
+        if self.collapser.is_first_training(line, at):
             return
         if self._cut_at is not None and at > self._cut_at:
             self.collapser.close_until(self._cut_at)

@@ -5,17 +5,16 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
-import os
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Callable, Iterator, Sequence
 
 from .errors import HostError
-from .host import NEEDS_ROOT, Host
+from .host import NEEDS_ROOT, Host, lease_clock
 from .kernel_log import end_of_log
 from .processes import Holder, gpu_holders
+from .stores import rivals_of
 
 FOLDER = "/var/lib/fleethealth"
 CORDON_FILE = f"{FOLDER}/cordon"
@@ -39,6 +38,16 @@ class Step:
     controller_boot_id: str | None = None
     # Where the log stood when the last rung ended.
     treated: dict[str, Any] | None = None
+    # Between these readings of this machine's lease clock, the controller is known to hold its claim.
+    valid: list[float] | None = None
+    force: bool = False
+
+    def require_lease(self) -> None:
+        if self.valid and not self.valid[0] <= lease_clock() <= self.valid[1]:
+            raise Wait("the step reached the machine after its controller's claim may have lapsed")
+
+    def is_older_than(self, ledger: Ledger) -> bool:
+        return self.epoch is not None and ledger.owner == self.owner and self.epoch < ledger.epoch
 
 
 @dataclass
@@ -53,6 +62,10 @@ class Wait(Exception):
     """The action may not run yet."""
 
 
+class Busy(Wait):
+    """A job holds the GPU."""
+
+
 @dataclass
 class Ledger:
     owner: str | None = None
@@ -65,26 +78,15 @@ class Ledger:
     rung: dict[str, Any] = field(default_factory=dict)
 
 
-def _try_lock(descriptor: int, kind: int) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 @contextlib.contextmanager
 def between_actions(host: Host) -> Iterator[bool]:
     """Whether no action is running. If so, none starts until the block ends."""
-    try:
-        descriptor = os.open(host.path(LOCK_FILE), os.O_RDONLY)
-    except OSError:
-        descriptor = None
-    try:
-        yield descriptor is None or _try_lock(descriptor, fcntl.LOCK_SH)
-    finally:
-        if descriptor is not None:
-            os.close(descriptor)
+    with contextlib.ExitStack() as stack:
+        try:
+            is_free = stack.enter_context(host.lock(LOCK_FILE, shared=True))
+        except OSError:
+            is_free = True  # no action has ever run here
+        yield is_free
 
 
 def last_repair(host: Host) -> dict[str, Any] | None:
@@ -103,13 +105,16 @@ class Session:
         self.host, self.step, self.check_mode, self.daemons = host, step, check_mode, daemons
         self.ledger = Ledger()
 
-    def perform(self, action: Callable[[Session], Result]) -> Result:
+    def perform(self, action: Callable[[Session], Result], on_the_machine: bool = True) -> Result:
+        """An action that runs on another host than the machine under repair has no ledger there."""
         try:
+            if not on_the_machine:
+                return action(self)
             with self._lock():
                 self._admit()
                 return action(self)
         except Wait as wait:
-            return Result("pending", str(wait))
+            return Result("pending", str(wait), details={"busy": isinstance(wait, Busy)})
         except HostError as error:
             return Result("inconclusive", str(error))
         except OSError as error:
@@ -121,31 +126,27 @@ class Session:
         if self.check_mode:
             yield
             return
-        os.makedirs(self.host.path(FOLDER), mode=0o755, exist_ok=True)
-        descriptor = os.open(self.host.path(LOCK_FILE), os.O_WRONLY | os.O_CREAT, 0o644)
-        try:
-            deadline = time.monotonic() + LOCK_WAIT_SECONDS
-            while not _try_lock(descriptor, fcntl.LOCK_EX):
-                if time.monotonic() > deadline:
-                    raise Wait("another action is running on the machine")
-                time.sleep(0.1)
+        with self.host.lock(LOCK_FILE, LOCK_WAIT_SECONDS) as is_ours:
+            if not is_ours:
+                raise Wait("another action is running on the machine")
             yield
-        finally:
-            os.close(descriptor)
 
     def _admit(self) -> None:
         if self.host.exists(LEDGER_FILE):
             try:
                 stored = json.loads(self.host.read(LEDGER_FILE))
-                self.ledger = Ledger(**{key: stored[key] for key in asdict(Ledger()) if key in stored})
+                self.ledger = Ledger(**{key: stored[key] for key in vars(Ledger()) if key in stored})
             except (ValueError, TypeError) as error:
                 raise HostError(f"{LEDGER_FILE} is damaged ({error}); check the machine, then remove it") from error
         epoch = self.step.epoch
-        if epoch is not None and self.ledger.owner == self.step.owner and epoch < self.ledger.epoch:
+        self.step.require_lease()
+        if self.step.is_older_than(self.ledger):
             raise HostError(
                 f"epoch {epoch} is older than the machine's {self.ledger.epoch}, so the repair has passed to another "
                 f"controller; if the store was restored from a backup instead, remove {LEDGER_FILE}"
             )
+        for rival in rivals_of(self.host, self.step.owner) if epoch is not None else ():
+            raise Wait(rival)
         if epoch is not None and self.cordon_owner() in (None, self.step.owner):
             self.ledger.owner, self.ledger.epoch = self.step.owner, epoch
             self.save()
@@ -153,7 +154,7 @@ class Session:
 
     def save(self) -> None:
         if not self.check_mode:
-            self.host.write(LEDGER_FILE, json.dumps(asdict(self.ledger)))
+            self.host.write(LEDGER_FILE, json.dumps(vars(self.ledger)))
 
     def will_undo(self, argv: Sequence[str]) -> None:
         self.ledger.undo.append(list(argv))
@@ -204,7 +205,7 @@ class Session:
         jobs = self.jobs()
         if jobs:
             more = f" and {len(jobs) - 5} more" if len(jobs) > 5 else ""
-            raise Wait(f"the GPU is held by {', '.join(map(str, jobs[:5]))}{more}")
+            raise Busy(f"the GPU is held by {', '.join(map(str, jobs[:5]))}{more}")
 
     def is_controller(self) -> bool:
         return self.step.controller_boot_id == self.host.boot_id()
@@ -212,14 +213,14 @@ class Session:
     def began_earlier(self) -> bool:
         return self.step.token is not None and self.ledger.rung.get("token") == self.step.token
 
-    def begin_rung(self, action: str) -> None:
+    def begin_rung(self, action: str, **notes: str) -> None:
         """Leave word on the machine of what is about to happen to it, and why."""
-        self.ledger.rung = {"token": self.step.token, "boot_id": self.host.boot_id()}
+        self.step.require_lease()
+        self.ledger.rung = {"token": self.step.token, "boot_id": self.host.boot_id(), **notes}
         self.save()
         note = " ".join(f"{action} by {self.step.owner}: {self.step.reason}".split())
         note = "".join(char if char.isprintable() else "?" for char in note)
-        with open(self.host.path(HISTORY_FILE), "a", encoding="utf-8") as history:
-            history.write(f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {note}\n")
+        self.host.append(HISTORY_FILE, f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {note}\n")
         if self.host.which("logger"):
             self.host.run(["logger", "-t", "fleethealth", "--", note], 5)
 
@@ -229,6 +230,6 @@ class Session:
         with contextlib.suppress(HostError):
             details["log_time"] = end_of_log(self.host)["microseconds"] / 1e6
         result = Result(outcome, reason, outcome != "skipped", details)
-        self.ledger.rung["result"] = asdict(result)
+        self.ledger.rung["result"] = vars(result)
         self.save()
         return result

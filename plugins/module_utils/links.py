@@ -4,8 +4,10 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, Mapping, Sequence
 
+from . import processes
 from .host import Host
 from .incidents import port_of
 
@@ -37,6 +39,7 @@ def read_links(host: Host, also: Sequence[str] = ()) -> list[dict[str, Any]]:
                 {
                     "name": name,
                     "carrier": host.read_optional(f"{folder}/carrier") == "1",
+                    "enabled": bool(int(host.read_optional(f"{folder}/flags") or "0x1", 16) & 1),
                     "operstate": host.read_optional(f"{folder}/operstate"),
                     "speed": _number(host, f"{folder}/speed"),
                     "carrier_changes": _number(host, f"{folder}/carrier_changes"),
@@ -45,6 +48,32 @@ def read_links(host: Host, also: Sequence[str] = ()) -> list[dict[str, Any]]:
                 }
             )
     return links
+
+
+def _with_lower(host: Host, name: str) -> list[str]:
+    """An interface, and those beneath it if it is a bond, a bridge or a VLAN."""
+    lower = [entry[len("lower_") :] for entry in host.list(f"{_NET}/{name}") if entry.startswith("lower_")]
+    return [name, *(port for each in lower for port in _with_lower(host, each))]
+
+
+def ssh_interfaces(host: Host) -> list[str]:
+    """Those that carry this SSH session. Empty where that cannot be told."""
+    connection = processes.inherited(host, os.getpid(), "SSH_CONNECTION") or ""
+    if len(connection.split()) != 4 or not host.which("ip"):
+        return []
+    address = connection.split()[2].partition("%")[0]
+    found = host.run(["ip", "-o", "address", "show", "to", address], 5).stdout.split()
+    return _with_lower(host, found[1]) if len(found) > 1 and found[1] != "lo" else []
+
+
+def ports_down(links: Sequence[Mapping[str, Any]], in_use: Sequence[str], may_vanish: bool) -> list[str]:
+    """One that somebody has switched off is no longer in use."""
+    by_name = {link["name"]: link for link in links}
+    return [
+        name
+        for name in in_use
+        if (by_name[name]["enabled"] and not by_name[name]["carrier"] if name in by_name else not may_vanish)
+    ]
 
 
 def count_unlogged_flaps(

@@ -44,13 +44,9 @@ _PID = _compile(r"pid='?(\d{1,10}|<unknown>)'?(?:, *|$)")
 _TEXT_AFTER_NAME = _compile(r", (?:Ch |channel |Timeout |GPU |GSP |Graphics |Row |(?:Un)?contained|An unc|NVLink)")
 _TASK_NAME_LIMIT = 15
 _NEW_RECOVERY_ACTION = _compile(r" to 0x([0-9a-f]{1,8})(?: \(([^)]*))?")
-_RECOVERY_ACTIONS = {
-    0: "none",
-    1: "gpu reset required",
-    2: "node reboot required",
-    3: "drain p2p",
-    4: "drain and reset",
-}
+# Drivers rename the actions and keep their numbers: 1 reset, 2 reboot, 3 drain P2P, 4 drain and reset.
+_REPAIRING_ACTIONS, _REBOOT_ACTION = (1, 2, 3, 4), 2
+_REPAIRING_NAME = _compile(r"reset|reboot|flr")
 _NOT_FATAL = _compile(r"\bnon-?fatal\b")
 _NVLINK_XIDS = (74, *range(144, 151))
 
@@ -59,8 +55,8 @@ _RM_PATTERNS = (
     (_compile(r"NVRM: GPU (?:at )?\S{1,20} (?:GPU )?has fallen off the bus"), "off_bus"),
     (_compile(r"(?:NVRM: [^\n]*\n\s*){0,2}NVRM: fallen off the bus and"), "off_bus"),
     (_compile(r"NVRM:? (?:GPU\d+ )?nv(?:Assert|Check)\w+: .*\[NV_ERR_GPU_IS_LOST\]"), "off_bus"),
-    # Status 0x51 is "no memory", which says nothing against the GPU.
-    (_compile(r"NVRM: (?:GPU \S+ )?RmInitAdapter failed! \(0x\w+:0x51:"), "info"),
+    # Status 0x51 is "no memory" and 0x56 "not supported", as with missing firmware. Neither is the GPU's fault.
+    (_compile(r"NVRM: (?:GPU \S+ )?RmInitAdapter failed! \(0x\w+:0x5[16]:"), "info"),
     (_compile(r"NVRM: (?:GPU \S+ )?RmInitAdapter failed!"), "gpu_hardware"),
     (_compile(r"NVRM:? (?:GPU\d+ )?\w+: (?:Memory Subsystem Error|SEC2 secure boot partition timed)"), "gpu_hardware"),
     (_compile(r"NVRM:? (?:GPU\d+ )?nv(?:Assert|Check)\w+: .*\[NV_ERR_RESET_REQUIRED\]"), "info"),
@@ -96,7 +92,7 @@ _NVGPU_PATTERNS = (
 )
 
 # A name that opens with a long hexadecimal number and a dot is a platform device, such as a PCIe controller.
-_INTERFACE = r"(?![0-9a-f]{6,}\.)([a-z][\w.@-]{0,14})"
+_INTERFACE = r"(?![0-9a-f]{6,}\.|host\d|pci)([a-z][\w.@-]{0,14})"
 _DEVICE = rf"[\w-]{{1,40}}(?: \S{{1,60}})? {_INTERFACE}: "
 _STATE = r"(?:NIC )?link (?:is )?(up|down)\b"
 _LINK_PATTERNS = (
@@ -230,9 +226,9 @@ class Classifier:
         kind, severity, demands_reboot = CATALOG.get(xid, UNKNOWN).kind, None, False
         if xid == 154:
             change = _NEW_RECOVERY_ACTION.search(text)
-            action = (change.group(2) or _RECOVERY_ACTIONS.get(int(change.group(1), 16), "")).lower() if change else ""
-            demands_reboot = action == "node reboot required"
-            if action == "none" or action not in _RECOVERY_ACTIONS.values():
+            number, name = (int(change.group(1), 16), change.group(2) or "") if change else (0, "")
+            demands_reboot = number == _REBOOT_ACTION or "reboot" in name.lower()
+            if not (number in _REPAIRING_ACTIONS or _REPAIRING_NAME.search(name)):
                 kind = "info"
         elif xid in _NVLINK_XIDS and _NOT_FATAL.search(text):
             kind = "info"

@@ -101,12 +101,6 @@ def read_journal(host: Host, boot_id: str, from_cursor: str | None = None) -> It
 
 
 def read_dmesg(host: Host) -> Iterator[Record]:
-    with host.capture(["dmesg", "-r"], DMESG_SECONDS) as (status, out, err):
-        if status != 0:
-            raise HostError(err.read(300).decode("utf-8", "replace").strip() or "it did not finish")
-        for line in out:
-            match = _DMESG.match(line)
-            if match:
-                priority, seconds, fraction, message = match.groups()
-                text = message.decode("utf-8", "replace")
-                yield Record(int(seconds + fraction), text, int(priority) < _KERNEL_PRIORITIES)
+    for match in filter(None, map(_DMESG.match, host.lines(["dmesg", "-r"], DMESG_SECONDS))):
+        priority, seconds, fraction, message = match.groups()
+        yield Record(int(seconds + fraction), message.decode("utf-8", "replace"), int(priority) < _KERNEL_PRIORITIES)

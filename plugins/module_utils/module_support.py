@@ -41,6 +41,8 @@ def log_options(params: Mapping[str, Any]) -> LogOptions:
 def run_reader(options: Mapping[str, Any], read: Callable[[Host, Mapping[str, Any]], Mapping[str, Any]]) -> None:
     module = AnsibleModule(argument_spec={**HOST_OPTIONS, **options}, supports_check_mode=True)
     try:
+        if module.check_mode and module.params.get("store"):
+            module.params["store"].pop("description", None)
         found = read(Host(module.params["host_root"]), module.params)
     except HostError as error:
         module.fail_json(msg=str(error))
@@ -50,7 +52,9 @@ def run_reader(options: Mapping[str, Any], read: Callable[[Host, Mapping[str, An
     module.exit_json(changed=False, **found)
 
 
-def run_action(options: Mapping[str, Any], act: Callable[[Session, Mapping[str, Any]], Result]) -> None:
+def run_action(
+    options: Mapping[str, Any], act: Callable[[Session, Mapping[str, Any]], Result], on_the_machine: bool = True
+) -> None:
     module = AnsibleModule(argument_spec={**HOST_OPTIONS, **STEP_OPTIONS, **options}, supports_check_mode=True)
     params = module.params
     try:
@@ -64,7 +68,7 @@ def run_action(options: Mapping[str, Any], act: Callable[[Session, Mapping[str, 
     except HostError as error:
         result = Result("inconclusive", str(error))
     else:
-        result = session.perform(lambda held: act(held, params))
+        result = session.perform(lambda held: act(held, params), on_the_machine)
     answer = dict(result.details, changed=result.changed, outcome=result.outcome, msg=result.reason)
     # The controller decides for itself what follows. A person's playbook must stop, not go on to the next rung.
     if step.epoch is None and result.outcome not in ("done", "skipped") and not answer.get("under_way"):

@@ -1,6 +1,6 @@
 # Copyright (c) The fleethealth authors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Cordon, drain and uncordon for a machine with no scheduler. Nothing here ever kills a process."""
+"""Cordon, drain and uncordon for a machine with no scheduler. Only a forced drain ever ends a process."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from .ledger import CORDON_FILE, Result, Session, Wait
 
 DRAIN_WAIT_SECONDS = 30
 HOOK_SECONDS = 600
+TERM_SECONDS = 60
 
 
 def cordon(session: Session) -> Result:
@@ -29,12 +30,26 @@ def _run_hook(session: Session, argv: Sequence[str], name: str) -> None:
         raise HostError(ended.describe(name))
 
 
+def _end_jobs(session: Session) -> None:
+    """TERM first, and time to obey it: a process killed in mid-kernel can wedge the GPU."""
+    for name in ("TERM", "KILL"):
+        for job in session.jobs():
+            session.host.kill(job.pid, name)
+        deadline = time.monotonic() + TERM_SECONDS
+        while session.jobs() and time.monotonic() < deadline:
+            time.sleep(0.5)
+
+
 def drain(session: Session, command: Sequence[str], wait_seconds: float) -> Result:
     session.require_cordon()
     # Work can come back by itself, so the hook runs again whenever there is any.
     asks = bool(command) and (not session.ledger.drained or bool(session.jobs()))
     if session.check_mode:
         return Result("done", f"would wait for {len(session.jobs())} processes to leave the GPU", changed=asks)
+    # Only jobs that have been asked, where there is a way to ask.
+    forced = session.jobs() if session.step.force and (session.ledger.drained or not command) else []
+    if forced:
+        _end_jobs(session)
     if asks:
         session.ledger.drained = True
         session.save()
@@ -48,7 +63,8 @@ def drain(session: Session, command: Sequence[str], wait_seconds: float) -> Resu
                 return Result("pending", str(wait), changed=asks)
             time.sleep(0.5)
         else:
-            return Result("done", "no job holds the GPU", changed=asks)
+            reason = f"ended {', '.join(map(str, forced))} by force" if forced else "no job holds the GPU"
+            return Result("done", reason, changed=asks or bool(forced))
 
 
 def uncordon(session: Session, command: Sequence[str]) -> Result:

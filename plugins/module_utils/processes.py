@@ -73,6 +73,17 @@ def environment(host: Host, pid: int) -> dict[str, str] | None:
     return {name: value for name, _equals, value in (item.partition("=") for item in text.split("\0"))}
 
 
+def inherited(host: Host, pid: int, variable: str) -> str | None:
+    """The variable in this process or its nearest ancestor that has it, since sudo does not pass it on."""
+    while pid > 1:
+        value = (environment(host, pid) or {}).get(variable)
+        fields = (host.read_optional(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()
+        if value or len(fields) < 2:
+            return value
+        pid = int(fields[1])
+    return None
+
+
 def cgroups(host: Host, pid: int) -> list[str]:
     lines = (host.read_optional(f"/proc/{pid}/cgroup") or "").splitlines()
     return [line.split(":", 2)[-1].replace(" (deleted)", "") for line in lines]

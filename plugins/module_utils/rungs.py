@@ -59,8 +59,9 @@ def _reload_driver(session: Session, driver: str, seconds: float) -> tuple[str, 
 
 
 def gpu_reset(session: Session, driver_reload: bool, seconds: float) -> Result:
-    if session.began_earlier() and "result" in session.ledger.rung:
-        return Result(**session.ledger.rung["result"])
+    if session.began_earlier():
+        earlier = session.ledger.rung.get("result")
+        return Result(**earlier) if earlier else session.rung_ended("done", "it was cut off, and is not repeated")
     session.require_empty()
     facts = read_gpu_facts(session.host)
     driver_reload = driver_reload and not session.is_controller()
@@ -74,6 +75,10 @@ def gpu_reset(session: Session, driver_reload: bool, seconds: float) -> Result:
         outcome, reason = _smi_reset(session, seconds) if has_smi else ("skipped", "")
         if outcome == "skipped" and driver_reload:
             outcome, reason = _reload_driver(session, facts["driver"], seconds)
+    except HostError:
+        session.ledger.rung = {}  # it could not run, so it may be tried again
+        session.save()
+        raise
     finally:
         not_restored = session.restore()
     if not_restored:
@@ -106,20 +111,23 @@ def reboot(session: Session) -> Result:
     return Result("pending", "the machine is going down", changed=True, details={"under_way": True})
 
 
-def prepare_reimage(session: Session) -> Result:
-    if session.began_earlier():
-        raise HostError("a reimage was already begun in this repair, and is never run twice")
+def prepare_reimage(session: Session, flasher: str = "") -> Result:
+    """`flasher` has said that it began no flash for this step, which is worth nothing if another was asked before."""
+    if session.began_earlier() and session.ledger.rung.get("flasher") != flasher:
+        raise HostError(
+            f"a reimage was already begun through {session.ledger.rung.get('flasher')}, and never runs twice"
+        )
     if session.is_controller():
         return Result("skipped", _IS_CONTROLLER)
     session.require_empty()
     if not session.check_mode:
-        session.begin_rung("reimage")
+        session.begin_rung("reimage", flasher=flasher)
         session.host.write(REIMAGE_MARKER, session.host.boot_id())
-    cordon = {"cordoned": session.cordon_owner() is not None, "drained": session.ledger.drained}
-    return Result("done", "would reimage" if session.check_mode else "ready to be flashed", True, cordon)
+    carried = {"cordoned": session.cordon_owner() is not None, "drained": session.ledger.drained}
+    return Result("done", "would reimage" if session.check_mode else "ready to be flashed", True, {"carried": carried})
 
 
-def confirm_reimage(session: Session, cordoned: bool, drained: bool) -> Result:
+def confirm_reimage(session: Session, cordoned: bool = False, drained: bool = False) -> Result:
     """A new boot id proves only a reboot. The marker's absence proves a new root filesystem."""
     if session.check_mode:
         return Result("done", "would reimage", changed=True)

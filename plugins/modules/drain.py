@@ -10,7 +10,7 @@ short_description: Wait until no job holds the GPU
 version_added: 0.1.0
 author: The fleethealth authors
 description:
-  - Runs your command to ask jobs to leave, then waits. It kills nothing, and is V(pending) while a job remains.
+  - Runs your command to ask jobs to leave, then waits. It is V(pending) while a job remains.
 extends_documentation_fragment:
   - fleethealth.gpu.common
   - fleethealth.gpu.common.step

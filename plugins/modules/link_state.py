@@ -31,8 +31,8 @@ EXAMPLES = r"""
 RETURN = r"""
 links:
   description:
-    - Each port's C(name), C(carrier), C(operstate), C(speed) in Mb/s, C(carrier_changes), C(carrier_up_count) and
-      C(carrier_down_count).
+    - Each port's C(name), C(carrier), C(enabled), C(operstate), C(speed) in Mb/s, C(carrier_changes),
+      C(carrier_up_count) and C(carrier_down_count).
   returned: success
   type: list
   elements: dict

@@ -24,14 +24,14 @@ options:
     type: str
     choices: [prepare, confirm]
     required: true
-  cordoned:
+  flasher:
+    description: For V(prepare), what M(fleethealth.gpu.flash) returned under this name.
+    type: str
+    default: ""
+  carried:
     description: For V(confirm), what V(prepare) returned under this name.
-    type: bool
-    default: false
-  drained:
-    description: For V(confirm), what V(prepare) returned under this name.
-    type: bool
-    default: false
+    type: dict
+    default: {}
   seconds:
     description: How long V(confirm) waits.
     type: float
@@ -71,16 +71,16 @@ def main() -> None:
     options = {
         **IDLE_OPTIONS,
         "phase": {"type": "str", "choices": ["prepare", "confirm"], "required": True},
-        "cordoned": {"type": "bool", "default": False},
-        "drained": {"type": "bool", "default": False},
+        "flasher": {"type": "str", "default": ""},
+        "carried": {"type": "dict", "default": {}},
         "seconds": {"type": "float", "default": REIMAGE_SECONDS},
     }
     run_action(
         options,
         lambda session, params: (
-            prepare_reimage(session)
+            prepare_reimage(session, params["flasher"])
             if params["phase"] == "prepare"
-            else confirm_reimage(session, params["cordoned"], params["drained"])
+            else confirm_reimage(session, **params["carried"])
         ),
     )
 

@@ -24,6 +24,11 @@ options:
     type: list
     elements: str
     default: []
+  store:
+    description:
+      - The C(id) of a store that may act on this machine, so that it is told of any other that does.
+      - With a C(description) too, the store signs in under C(/var/lib/fleethealth), which is the only thing written.
+    type: dict
   probe_seconds:
     description: How long C(nvidia-smi) may take. V(0) leaves it out.
     type: float
@@ -64,8 +69,8 @@ boot_id:
   type: str
 links:
   description:
-    - Each port's C(name), C(carrier), C(operstate), C(speed) in Mb/s, C(carrier_changes), C(carrier_up_count) and
-      C(carrier_down_count).
+    - Each port's C(name), C(carrier), C(enabled), C(operstate), C(speed) in Mb/s, C(carrier_changes),
+      C(carrier_up_count) and C(carrier_down_count).
   returned: success
   type: list
   elements: dict
@@ -77,6 +82,21 @@ gpu:
   type: dict
 problems:
   description: What needs a person and blames no GPU, such as a driver that is not loaded.
+  returned: success
+  type: list
+  elements: str
+ports_down:
+  description: Ports that are named or have had a carrier in this boot, and are now down or gone.
+  returned: success
+  type: list
+  elements: str
+ssh_interfaces:
+  description: The interfaces that carry the SSH session, where that can be told.
+  returned: success
+  type: list
+  elements: str
+rivals:
+  description: Other stores that have signed in within a day.
   returned: success
   type: list
   elements: str
@@ -102,12 +122,18 @@ def main() -> None:
         **CLASSIFIER_OPTIONS,
         **CURSOR_OPTIONS,
         "interfaces": {"type": "list", "elements": "str", "default": []},
+        "store": {"type": "dict"},
         "probe_seconds": {"type": "float", "default": PROBE_SECONDS},
     }
     run_reader(
         options,
         lambda host, params: take_survey(
-            host, params["cursor"], log_options(params), as_names(params["interfaces"]), params["probe_seconds"]
+            host,
+            params["cursor"],
+            log_options(params),
+            as_names(params["interfaces"]),
+            params["probe_seconds"],
+            params["store"],
         ),
     )
 

@@ -28,15 +28,18 @@ def event_line(event: Event, show_time: Callable[[float], str]) -> str:
     if event.type == "transition":
         text = f"{details['from']} -> {details['to']}" + (f" ({details['action']})" if "action" in details else "")
         # In the middle of a repair the reason is the outcome on the line before.
-        if details["to"] in ("cordoned", "draining", "healthy", "quarantined"):
+        if details["to"] in ("cordoned", "draining", "healthy", "quarantined", "retired"):
             text += f": {reason}"
     elif event.type == "verdict":
-        text = f"BLAMED by {details['rule']} ({details['blames']}): {reason}"
+        blamed = "in shadow, blamed" if details.get("shadow") else "BLAMED"
+        text = f"{blamed} by {details['rule']} ({details['blames']}): {reason}"
+    elif event.type == "decision":
+        text = f"{details['action']} by {details['who']}" + (f": {reason}" if reason else "")
     elif event.type == "outcome":
         text = f"  {details['action']} {details['result']}" + (f": {reason}" if reason else "")
     else:
         text = f"{event.type}: {reason}" if event.type in ("blocked", "gap", "notice") else reason
-    return printable(f"{show_time(event.at)}  {details.get('machine', details.get('subject')):<{NAME_WIDTH}} {text}")
+    return printable(f"{show_time(event.at)}  {event.subject or 'the fleet':<{NAME_WIDTH}} {text}")
 
 
 def plan_lines(plan: Mapping[str, list[str]]) -> list[str]:
@@ -49,7 +52,7 @@ def plan_lines(plan: Mapping[str, list[str]]) -> list[str]:
 
 
 def _row(machine: Mapping[str, Any], now: float) -> list[str]:
-    state = "unknown" if machine["health"] == "unknown" else machine["state"]
+    state = "unknown" if machine["health"] == "unknown" and machine["state"] == "healthy" else machine["state"]
     if state == "healthy" and machine["health"] == "faulty":
         state = "blamed"
     age = "never" if machine["surveyed_at"] is None else f"{duration(now - machine['surveyed_at'])} ago"
@@ -70,6 +73,11 @@ def status_lines(status: Mapping[str, Any], now: float) -> list[str]:
         lines += [" " * sum(widths) + line for line in rest]
     budget = status["budget"]
     lines += ["", f"Budget: {budget['used']} of {counted(budget['limit'], 'slot')} in use."]
+    lines += [
+        printable(f"Budget of {name}: {of['used']} of {of['limit']} in use.")
+        for name, of in status["group_budgets"].items()
+    ]
+    lines += [printable(f"PAUSED by {status['paused']}")] if status["paused"] else []
     needy = [machine["name"] for machine in status["machines"] if machine["needs_person"]]
     notes = {"Blamed jobs": status["blamed_jobs"], "Blamed links": status["blamed_links"], "Needs a person": needy}
     return lines + [printable(f"{title}: {', '.join(names)}") for title, names in notes.items() if names]

@@ -75,8 +75,7 @@ def test_repairs_run_side_by_side_and_surveys_go_on(make_lab):
     lab = make_lab(2)
     lab.set(survey_seconds=2)
     gate = lab.folder / "gate"
-    lab.machine("node-1").write("/usr/bin/wait", f"#!/bin/sh\nuntil [ -e '{gate}' ]; do /bin/sleep 0.2; done\n")
-    lab.machine("node-1").path("/usr/bin/wait").chmod(0o755)
+    lab.add_tool("node-1", "wait", f"until [ -e '{gate}' ]; do sleep 0.2; done")
     lab.set("node-1", drain_command=["wait"])
     lab.inject("node-1", "--line", OFF_BUS)
     with lab.start_run() as run:
@@ -93,15 +92,16 @@ def test_repairs_run_side_by_side_and_surveys_go_on(make_lab):
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_the_next_run_carries_on_after_one_that_was_ended_in_mid_reboot(make_lab, ending):
     lab = make_lab(1)
-    lab.set(ladder=["reboot"], claim_seconds=3)
+    lab.set(ladder=["reboot"], claim_seconds=3000)
     lab.inject("node-1", "--line", OFF_BUS)
     with lab.start_run() as run:
         wait_until(lab.done)
         run.send_signal(ending)
         run.communicate()
     assert run.returncode != 0
-    wait_until(lambda: lab.run(expect=(0, 3)) and lab.status()["node-1"]["state"] == "healthy")
-    assert lab.done() == {"node-1": ["reboot", "burn_in"]}
+    wait_until(lambda: not lab.machine("node-1").reboot_flag.exists())
+    lab.run()  # a dead process's claim is adopted at once, however long its lease
+    assert (lab.done(), lab.status()["node-1"]["state"]) == ({"node-1": ["reboot", "burn_in"]}, "healthy")
 
 
 def test_a_failed_flash_ends_in_a_ticket_and_release_tests_the_machine(make_lab):
@@ -115,7 +115,6 @@ def test_a_failed_flash_ends_in_a_ticket_and_release_tests_the_machine(make_lab)
     assert "hunter2" not in run.stdout + run.stderr
     lab.inject("node-1", "--break-gpu", "0")
     lab.command("release", "node-1")
-    lab.run()
     assert (lab.done(), lab.status()["node-1"]["state"]) == ({"node-1": [*RESET, "burn_in"]}, "healthy")
 
 

@@ -64,7 +64,7 @@ def readers(guest):
 
 
 def test_a_kernel_line_is_read_once_and_a_users_line_only_in_a_drill(guest, readers):
-    assert readers.each("source") == ["/dev/kmsg", "journal"]
+    assert (readers.each("source"), readers.each("ssh_interfaces")) == (["/dev/kmsg", "journal"], [["eth0"]] * 2)
     guest.kernel_says(xid(62))
     guest.ssh(f"echo '<0>{xid(31)}' > /dev/kmsg; journalctl --sync")
     assert (readers.look(), readers.each("gaps")) == ([("gpu_hardware", 62, 1)], [[], []])

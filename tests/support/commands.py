@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from fleethealth.cli.main import main
 from fleethealth.lab.lab import Lab
+from support.hosts import install_tool
 
 PROJECT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -54,6 +55,7 @@ def wait_until(condition, seconds=120):
 class RunningLab(Lab):
     def __init__(self, folder, hosts):
         super().__init__(folder)
+        self.state = str(self.folder / "state.db")
         self.up(hosts)
 
     def inject(self, *arguments):
@@ -64,6 +66,13 @@ class RunningLab(Lab):
         path.parent.mkdir(exist_ok=True)
         named = {key if key.startswith("ansible") else f"fleethealth_{key}": value for key, value in settings.items()}
         path.write_text(yaml.safe_dump(named))
+
+    def use(self, state, **settings):
+        self.state = state
+        self.set(state=state, ticket_dir=str(self.folder / "tickets"), **settings)
+
+    def add_tool(self, host, name, script):
+        install_tool(self.machine(host), name, script)
 
     def command(self, name, *arguments, **options):
         return execute(BIN / "fleethealth", name, "-i", self.inventory, *arguments, **options)
@@ -81,7 +90,7 @@ class RunningLab(Lab):
         return execute(BIN / "ansible-playbook", "-i", self.inventory, playbook, *arguments, **options)
 
     def _report(self, name):
-        return CliRunner().invoke(main, [name, "--json", "--state", str(self.folder / "state.db")]).stdout
+        return CliRunner().invoke(main, [name, "--json", "--state", self.state]).stdout
 
     def status(self):
         return {machine["name"]: machine for machine in json.loads(self._report("status"))["machines"]}

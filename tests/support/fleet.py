@@ -1,23 +1,33 @@
 """The core, driven by hand."""
 
+from dataclasses import replace
+
 from fleethealth.core.engine import Driver, Engine
-from fleethealth.core.model import Fleet, Kind, Outcome, Result, Signal
-from fleethealth.core.settings import Policy
+from fleethealth.core.model import Decision, Fleet, Kind, Look, Outcome, Result, Signal, Survey
+from fleethealth.core.people import Person
+from fleethealth.core.policy import Policy
 from fleethealth.core.status import describe
 
 
 class Harness:
-    def __init__(self, machines="a b c d e f", per_host=None, **settings):
+    def __init__(self, machines="a b c d e f", per_host=None, groups=None, **settings):
+        self.groups, self.simulated = groups, False
         self.now, self.driver, self.fleet = 1000.0, Driver("test"), Fleet()
-        self._names, self._per_host, self._settings = machines.split(), per_host or {}, {"mode": "repair"}
-        self.engine = None
+        self._names, self._per_host, self._settings = (
+            machines.split(),
+            per_host or {},
+            {"mode": "repair", "cordon_cap": "100%"},
+        )
+        self.engine, self.unread = None, []
         self.configure(**settings)
 
     def configure(self, **settings):
         self._settings.update(settings)
         variables = {name: {**self._settings, **self._per_host.get(name, {})} for name in self._names}
         journal = self.engine.journal if self.engine else []
-        self.engine = Engine(self.fleet, Policy.from_variables(variables))
+        self.engine = Engine(
+            self.fleet, replace(Policy.from_variables(variables, self.groups), simulated=self.simulated)
+        )
         self.engine.journal.extend(journal)
 
     def make(self, machine, kind, ago=0, **fields):
@@ -46,6 +56,28 @@ class Harness:
                 self.record(step, (results.get(step.action) or ["done"]).pop(0), f"{step.action} said so")
         return ran
 
+    def look(self, after=1, silent="", only=None, **looks):
+        """One survey, of all machines or of `only`. `looks` gives a machine's look more fields."""
+        self.now += after
+        surveys = []
+        for name in only.split() if only else self._names:
+            look = (
+                Look(self.now, "timed out", False) if name in silent.split() else Look(self.now, **looks.get(name, {}))
+            )
+            signals = [signal for signal in self.unread if signal.machine == name and look.reachable]
+            self.unread = [signal for signal in self.unread if signal not in signals]
+            surveys.append(
+                Survey(name, self.now, look, signals, [], self.fleet.machines[name].cursor, {"boot_id": "1"})
+            )
+        self.engine.observe(surveys, self.now)
+
+    def person(self, command, *machine):
+        answer = getattr(Person(self.fleet, self.engine.journal, Decision(self.now, "someone", "because")), command)(
+            *machine
+        )
+        self.configure()
+        return answer
+
     def state(self, machine):
         return self.fleet.machines[machine].state.value
 
@@ -57,3 +89,17 @@ class Harness:
 
     def verdicts(self):
         return [(verdict["rule"], verdict["subject"]) for verdict in self.events("verdict")]
+
+
+REIMAGE = {"allow_reimage": True, "reimage_command": ["flash"]}
+FAILS = ["failed"] * 9
+
+
+def blamed(machines="a", **settings):
+    fleet = Harness(**settings)
+    fleet.engine.judge([fleet.make(name, "off_bus") for name in machines.split()], fleet.now)
+    return fleet
+
+
+def rungs(actions):
+    return [action for action in actions if action in ("gpu_reset", "reboot", "power_cycle", "reimage")]

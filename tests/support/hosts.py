@@ -4,9 +4,11 @@ import json
 import shlex
 import sys
 
+from ansible_collections.fleethealth.gpu.plugins.module_utils import gpu_check, plain_host, rungs
 from ansible_collections.fleethealth.gpu.plugins.module_utils.fleet_survey import take_survey
 from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Host
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel_log import LogOptions
+from ansible_collections.fleethealth.gpu.plugins.module_utils.ledger import Session, Step
 
 
 def host_of(machine):
@@ -43,3 +45,26 @@ class Surveyor:
 
     def kinds(self, **options):
         return [(signal["kind"], signal.get("count", 1)) for signal in self.look(**options)]
+
+
+ACTIONS = {
+    "cordon": plain_host.cordon,
+    "drain": lambda session: plain_host.drain(session, [], 0),
+    "stop jobs": lambda session: plain_host.drain(session, ["stop-jobs"], 0),
+    "gpu_reset": lambda session: rungs.gpu_reset(session, False, 20),
+    "reload": lambda session: rungs.gpu_reset(session, True, 20),
+    "reboot": rungs.reboot,
+    "reimage": rungs.prepare_reimage,
+    "burn_in": lambda session: gpu_check.burn_in(session, LogOptions(), "", 0, ["gpu-worker"]),
+    "uncordon": lambda session: plain_host.uncordon(session, []),
+}
+
+
+def act(machine, action, check=False, on_the_machine=True, **step):
+    session = Session(host_of(machine), Step(**{"owner": "us", "epoch": 5, **step}), check)
+    return session.perform(ACTIONS.get(action, action), on_the_machine)
+
+
+def done(machine):
+    log = machine.lab / "actions.jsonl"
+    return [json.loads(line)["action"] for line in log.read_text().splitlines()] if log.exists() else []

@@ -1,4 +1,3 @@
-import json
 import time
 
 import pytest
@@ -7,39 +6,12 @@ from ansible_collections.fleethealth.gpu.plugins.module_utils import gpu_check, 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.errors import HostError
 from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Host
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel_log import LogOptions
-from ansible_collections.fleethealth.gpu.plugins.module_utils.ledger import CORDON_FILE, Session, Step
+from ansible_collections.fleethealth.gpu.plugins.module_utils.ledger import CORDON_FILE
 from fleethealth.control.answers import outcome_from
-from support.hosts import Surveyor, host_of, install_tool
+from support.hosts import ACTIONS, Surveyor, act, done, host_of, install_tool
 from support.lines import xid
 
-ACTIONS = {
-    "cordon": plain_host.cordon,
-    "drain": lambda session: plain_host.drain(session, [], 0),
-    "stop jobs": lambda session: plain_host.drain(session, ["stop-jobs"], 0),
-    "gpu_reset": lambda session: rungs.gpu_reset(session, False, 20),
-    "reload": lambda session: rungs.gpu_reset(session, True, 20),
-    "reboot": rungs.reboot,
-    "reimage": rungs.prepare_reimage,
-    "burn_in": lambda session: gpu_check.burn_in(session, LogOptions(), "", 0, ["gpu-worker"]),
-    "uncordon": lambda session: plain_host.uncordon(session, []),
-}
 DISRUPTIVE = ["gpu_reset", "reload", "reboot", "reimage", "burn_in"]
-
-
-def act(machine, action, check=False, **step):
-    session = Session(host_of(machine), Step(**{"owner": "us", "epoch": 5, **step}), check)
-    return session.perform(ACTIONS.get(action, action))
-
-
-def done(machine):
-    log = machine.lab / "actions.jsonl"
-    return [json.loads(line)["action"] for line in log.read_text().splitlines()] if log.exists() else []
-
-
-@pytest.fixture
-def cordoned(machine):
-    assert act(machine, "cordon").changed
-    return machine
 
 
 @pytest.mark.parametrize("action", ["drain", *DISRUPTIVE])
@@ -168,7 +140,11 @@ def test_a_reimage_is_proven_by_a_new_root_filesystem_and_never_begun_twice(cord
     def confirm():
         return act(cordoned, lambda session: rungs.confirm_reimage(session, True, False)).outcome
 
-    assert [act(cordoned, "reimage", token="t").outcome for _ in range(2)] == ["done", "inconclusive"]
+    assert [act(cordoned, lambda s, by=by: rungs.prepare_reimage(s, by), token="t").outcome for by in "aab"] == [
+        "done",
+        "done",
+        "inconclusive",
+    ]
     assert confirm() == "pending"
     cordoned.boot()
     assert confirm() == "failed"

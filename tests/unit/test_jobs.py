@@ -56,7 +56,19 @@ def test_from_cgroup_to_job(host, cgroup, environment, job):
 
 
 @pytest.mark.parametrize(
-    "pod", ["train", "train-5d4f7b9c8d-x7k2p", "train-x7k2p", "train-3-x7k2p", "train-worker-0", "train-29012345-bcdf2"]
+    "pod",
+    [
+        "train",
+        "train-5d4f7b9c8d-x7k2p",
+        "train-x7k2p",
+        "train-3-x7k2p",
+        "train-worker-0",
+        "train-x7k2p-b9zq4",
+        "train-x7k2p-worker-small-b9zq4",
+        "train-a1b2c3d4",
+        "train-3f9a1c7e-0",
+        "train-29012345-bcdf2",
+    ],
 )
 def test_replicas_ranks_and_retries_are_one_job(pod):
     assert pod_owner(pod) == "train"

@@ -5,21 +5,9 @@ from hypothesis import strategies as st
 from fleethealth.core.engine import Driver
 from fleethealth.core.model import Action, Look, Survey
 from fleethealth.errors import InputError
-from support.fleet import Harness
+from support.fleet import FAILS, REIMAGE, Harness, blamed, rungs
 
 DAY = 86400
-REIMAGE = {"allow_reimage": True, "reimage_command": ["flash"]}
-FAILS = ["failed"] * 9
-
-
-def blamed(machines="a", **settings):
-    fleet = Harness(**settings)
-    fleet.engine.judge([fleet.make(name, "off_bus") for name in machines.split()], fleet.now)
-    return fleet
-
-
-def rungs(actions):
-    return [action for action in actions if action in ("gpu_reset", "reboot", "power_cycle", "reimage")]
 
 
 @pytest.mark.parametrize(("mode", "steps", "state"), [("observe", [], "healthy"), ("cordon", ["cordon"], "cordoned")])
@@ -120,7 +108,7 @@ def test_an_inconclusive_burn_in_is_retried_and_never_climbs():
         ran += fleet.settle(burn_in=["inconclusive"])
         fleet.now += 60
     assert (rungs(ran), ran.count("burn_in"), fleet.state("a")) == (["gpu_reset"], 3, "quarantined")
-    assert fleet.engine.next_retry(fleet.driver) is None
+    assert fleet.engine.next_retry(fleet.driver, fleet.now) is None
 
 
 def test_a_skipped_burn_in_is_no_pass():
@@ -159,6 +147,13 @@ def test_a_fault_during_the_burn_in_overrules_its_pass():
     fleet.signal("a", "gpu_hardware")
     fleet.record(burn_in)
     assert fleet.settle() == ["reboot", "burn_in", "uncordon"]
+
+
+def test_a_fault_after_an_uncordon_of_unknown_outcome_is_no_ground_for_a_reimage():
+    fleet = blamed(ladder=["gpu_reset", "reimage"], **REIMAGE)
+    fleet.record(fleet.settle(until="uncordon"), "pending")
+    fleet.signal("a", "off_bus", after=4000)
+    assert fleet.settle()[:4] == ["uncordon", "cordon", "drain", "gpu_reset"]
 
 
 def test_a_fault_during_the_uncordon_starts_a_new_repair():
@@ -205,6 +200,7 @@ def test_a_lapsed_claim_is_adopted_and_its_late_outcome_refused():
     fleet.driver, other = Driver("first", 30), Driver("second", 30)
     stale = fleet.settle(until="gpu_reset")
     fleet.now += 29
+    fleet.configure()
     assert fleet.advance(other) == []
     fleet.now += 2
     (adopted,) = fleet.advance(other)
@@ -212,11 +208,15 @@ def test_a_lapsed_claim_is_adopted_and_its_late_outcome_refused():
     assert (fleet.record(stale), fleet.record(adopted)) == (False, True)
 
 
-def test_a_reimage_is_not_adopted():
+def test_an_adopted_reimage_keeps_its_token_even_while_the_machine_is_being_flashed():
     fleet = blamed(**REIMAGE)
-    fleet.settle(until="reimage", burn_in=FAILS)
+    first = fleet.settle(until="reimage", burn_in=FAILS)
     fleet.now += DAY
-    assert (fleet.advance(Driver("second")), fleet.state("a")) == ([], "quarantined")
+    fleet.person("pause")
+    fleet.advance(Driver("second"))
+    fleet.look(silent="a")
+    fleet.person("resume")
+    assert [(step.action, step.token) for step in fleet.advance(Driver("second"))] == [("reimage", first.token)]
 
 
 def test_a_waiting_reimage_stops_when_its_opt_in_is_taken_back():
@@ -231,7 +231,7 @@ def test_a_waiting_reimage_stops_when_its_opt_in_is_taken_back():
 def test_a_released_machine_must_pass_a_burn_in_and_climbs_no_more(burn_ins, state):
     fleet = blamed(**REIMAGE)
     fleet.settle(burn_in=FAILS)
-    fleet.engine.release("a", "someone", fleet.now)
+    fleet.person("release", "a")
     ran = fleet.settle(burn_in=burn_ins)
     assert (ran[:2], rungs(ran), fleet.state("a")) == (["cordon", "burn_in"], [], state)
 
@@ -239,10 +239,10 @@ def test_a_released_machine_must_pass_a_burn_in_and_climbs_no_more(burn_ins, sta
 def test_release_dismisses_a_verdict_that_nothing_has_acted_on():
     fleet = blamed(mode="cordon")
     fleet.settle()
-    fleet.engine.release("a", "someone", fleet.now)
+    fleet.person("release", "a")
     assert (fleet.settle(), fleet.state("a")) == (["uncordon"], "healthy")
     with pytest.raises(InputError, match="no verdict"):
-        fleet.engine.release("a", "someone", fleet.now)
+        fleet.person("release", "a")
 
 
 def test_a_survey_from_an_outdated_cursor_is_not_taken_twice():

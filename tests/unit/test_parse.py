@@ -40,6 +40,11 @@ WRAPPERS = [
     "Sun Jul 11 10:{t} 2021 kern.info kernel: [{s}.674591] {m}",
     "19:{t}  {m}",
     "/var/log/kern.log:12:Apr  4 17:{t} host1 kernel: [{s:5d}.760289] {m}",
+    "kern.log:Apr  4 17:{t} host1 kernel: {m}",
+    "Tue 2024-07-02 18:{t} CEST host1 kernel: {m}",
+    "[五 4月 20 19:{t} 2024] {m}",
+    "Apr  4 17:{t} host1 kernel: message repeated 2 times: [ {m}]",
+    "Apr  4 17:{t} host1 kernel: <4>[{s:5d}.760289] {m}",
     "node-7: [{s:5d}.000001] {m}",
     "> [{s:5d}.000001] {m}",
     "\x1b[32m[{s:5d}.000001] \x1b[0m\x1b[31m{m}\x1b[0m",
@@ -140,6 +145,7 @@ def test_a_retyped_line():
         f"Aug 10 15:36:05 host1 gpud[12]: [ 1.000000] {OFF_BUS}",
         f"Aug 10 15:36:05 host1 sudo: me : COMMAND=/bin/grep {OFF_BUS}",
         f"Aug 10 15:36:05 host1 {OFF_BUS}",
+        "Xid 79 means that the GPU fell off the bus",
         f"$ echo '{OFF_BUS}' > /dev/kmsg",
         json.dumps({"MESSAGE": OFF_BUS, "_TRANSPORT": "stdout"}),
     ],
@@ -165,8 +171,21 @@ def test_nothing_joins_across_a_boot(boundary):
     assert signals(f"[5.0] {OFF_BUS}\n[6.0] {DOWN}\n{boundary}\n[7.0] {UP}\n[8.0] {OFF_BUS}") == [("off_bus", 1)] * 2
 
 
-def test_hosts_of_a_shared_syslog_are_kept_apart():
-    found = json_lines(parse("".join(f"Aug 10 15:36:05 {h} kernel: {OFF_BUS}\n" for h in "aba"), "--json").stdout)
+def test_an_incident_runs_on_over_the_end_of_a_month():
+    assert signals(f"Apr 30 23:59:59 kernel: {OFF_BUS}\nMay  1 00:00:01 kernel: {OFF_BUS}") == [("off_bus", 2)]
+
+
+def test_links_at_boot_and_at_the_end():
+    log = f"[0.0] Linux version 6.8\n[5.0] {DOWN}\n[8.0] {UP}\n[900.0] {DOWN}\n[901.0] NVRM: API mismatch: 1 and 2"
+    assert signals(log) == [("info", 1)]
+    assert "still down: ens1f0np0" in parse(log).stdout and "redo its installation" in parse(log).stdout
+
+
+@pytest.mark.parametrize(
+    "prefix", ["Aug 10 15:36:05 {} kernel: ", "{}: [1.000000] ", "kern.log:Aug 10 15:36:05 {} kernel: "]
+)
+def test_hosts_of_a_shared_log_are_kept_apart(prefix):
+    found = json_lines(parse("".join(f"{prefix.format(host)}{OFF_BUS}\n" for host in "aba"), "--json").stdout)
     assert [(signal["host"], signal["count"]) for signal in found] == [("a", 2), ("b", 1)]
 
 

@@ -4,7 +4,8 @@ import pytest
 import yaml
 
 from fleethealth.control.inventory import AnsibleOptions, load_inventory
-from fleethealth.core.settings import FleetSettings, HostSettings, Policy
+from fleethealth.core.policy import Policy
+from fleethealth.core.settings import FleetSettings, HostSettings, share_of
 from fleethealth.errors import InputError
 from fleethealth.lab.boards import EIGHT_MACHINES
 from support.commands import BIN, PROJECT, execute
@@ -48,7 +49,7 @@ def test_a_fleet_wide_setting_must_agree():
 
 @pytest.mark.parametrize(("budget", "size", "slots"), [("25%", 10, 2), ("1%", 8, 1), ("29 %", 100, 29), ("3", 8, 3)])
 def test_a_percentage_is_rounded_down_to_at_least_one(budget, size, slots):
-    assert FleetSettings(budget=budget).slots(size) == slots
+    assert share_of(FleetSettings(budget=budget).budget, size) == slots
 
 
 def test_nothing_disruptive_is_on_by_default():
@@ -75,7 +76,7 @@ def test_an_ini_inventory_with_templates_extra_vars_and_a_limit(tmp_path):
     assert (list(policy.hosts), inventory.selected, policy.slots) == (["b", "a"], ["a"], 4)
     assert (policy.hosts["b"].mode, policy.hosts["b"].ladder) == ("repair", ("gpu_reset", "reboot"))
     assert policy.hosts["a"].drain_command == ("stop", "my job")
-    assert inventory.configuration.state == tmp_path / "here.db"
+    assert inventory.configuration.state.path == tmp_path / "here.db"
 
 
 def test_a_vaulted_setting(tmp_path):

@@ -1,4 +1,7 @@
+import json
+
 import pytest
+import yaml
 
 from support.commands import PROJECT, invoke, json_lines
 
@@ -28,6 +31,24 @@ def test_a_scenario_saved_elsewhere_reads_the_same(tmp_path, encoding, newline):
     assert decisions(tmp_path / "s.yml") == decisions(SCENARIO)
 
 
+def test_anchors_json_and_signals_before_machines(tmp_path):
+    (tmp_path / "a.yml").write_text(
+        "signals: [&s {at: 1, machine: a, kind: off_bus}, {<<: *s, machine: b}]\nmachines: [{name: a}, {name: b}]"
+    )
+    (tmp_path / "b.json").write_text(json.dumps(yaml.safe_load((tmp_path / "a.yml").read_text())))
+    assert len(decisions(tmp_path / "a.yml")) == 10 and decisions(tmp_path / "a.yml") == decisions(tmp_path / "b.json")
+
+
+def test_a_drain_waits_for_its_window_on_the_virtual_clock(tmp_path):
+    (tmp_path / "s.yml").write_text(
+        "settings: {windows: Tue 02:00-03:00}\nmachines: [{name: a}]\nsignals: [{at: 1, machine: a, kind: off_bus}]"
+    )
+    assert [(event["at"], event["to"]) for event in decisions(tmp_path / "s.yml")][:2] == [
+        (1, "cordoned"),
+        (93600, "draining"),
+    ]
+
+
 def test_without_a_duration_it_runs_until_all_has_settled(tmp_path):
     (tmp_path / "s.yml").write_text("machines: [{name: a}]\nsignals: [{at: 1, machine: a, kind: off_bus}]")
     assert [(event["at"], event["to"]) for event in decisions(tmp_path / "s.yml")][-1] == (11, "healthy")
@@ -37,13 +58,14 @@ def test_without_a_duration_it_runs_until_all_has_settled(tmp_path):
     ("old", "new", "message"),
     [
         ("budget: 2", "budgt: 2", "did you mean settings.budget?"),
-        ("budget: 2", "budget: 0", "settings.budget is 0"),
+        ("budget: 2", "budget: 0", "settings.budget is '0'"),
         ("machine: spark-1, kind", "machine: spark-9, kind", "signals.3 names spark-9"),
         ("kind: off_bus", "kind: on_fire", "signals.4.kind is 'on_fire'"),
-        ("at: 5,", "at: -5,", "signals.0.at is -5"),
+        ("at: 5,", "at: -5,", "signals.0.at is '-5'"),
         ("name: thor-2", "name: thor-1", "two machines are named thor-1"),
         ("signals:", "signal:", "did you mean signals?"),
-        ("takes: {", "takes: {{", "not valid YAML"),
+        ("takes: {", "takes: [", "not valid YAML"),
+        ("duration: 110", "duration: 110\nduration: 9", "line 3 has a key that is repeated"),
     ],
 )
 def test_mistakes_are_named(tmp_path, old, new, message):

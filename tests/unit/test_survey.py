@@ -4,13 +4,13 @@ import tracemalloc
 
 import pytest
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils import gpu_probe
+from ansible_collections.fleethealth.gpu.plugins.module_utils import gpu_probe, journal
 from ansible_collections.fleethealth.gpu.plugins.module_utils.errors import HostError
 from ansible_collections.fleethealth.gpu.plugins.module_utils.ledger import Session, Step
 from ansible_collections.fleethealth.gpu.plugins.module_utils.links import read_links
 from ansible_collections.fleethealth.gpu.plugins.module_utils.platforms import read_gpu_facts
 from fleethealth.control.answers import survey_from
-from fleethealth.core.settings import Policy
+from fleethealth.core.policy import Policy
 from support.hosts import Surveyor, host_of, install_tool, write_kmsg
 from support.lines import CONTAINED, DOWN, OFF_BUS, UP, xid
 
@@ -93,6 +93,19 @@ def test_a_storm_costs_bounded_memory_and_a_small_reply(machine, surveyor, line)
     assert peak < 2_000_000 and len(json.dumps(surveyor.result)) < 100_000
 
 
+def test_a_journal_too_long_for_one_survey_is_read_on_by_the_next(machine, monkeypatch):
+    machine.path("/dev/kmsg").unlink()
+    entries = [
+        {"MESSAGE": text, "__CURSOR": f"c{n}", "_SOURCE_MONOTONIC_TIMESTAMP": str(n)}
+        for n, text in enumerate(["boot", OFF_BUS])
+    ]
+    printed = "\n".join(map(json.dumps, entries))
+    install_tool(machine, "journalctl", f"case \"$*\" in *MESSAGE_ID=e9*) echo '{printed}'; sleep 30;; esac")
+    monkeypatch.setattr(journal.entries, "__defaults__", (1,))
+    surveyor = Surveyor(machine)
+    assert (surveyor.kinds(), surveyor.cursor["journal_cursor"]) == ([("off_bus", 1)], "c1")
+
+
 def test_times_do_not_depend_on_the_hosts_date_or_on_when_it_is_surveyed(machine, monkeypatch):
     """The same flap, seen now and by a survey a minute later."""
     machine.flap()
@@ -151,6 +164,8 @@ def smi(machine, text, status=0):
         ("00000000:3B:00.0, [N/A], [N/A]", 0, []),
         ("00000000:3B:00.0, 0, Reset", 0, [("gpu_hardware", "0000:3b:00", False)]),
         ("00000000:3B:00.0, 0, None\n00000000:4B:00.0, 0, Reboot", 0, [("gpu_hardware", "0000:4b:00", True)]),
+        ("00000000:3B:00.0, [GPU requires reset], [N/A]", 0, [("gpu_hardware", "0000:3b:00", False)]),
+        ("00000000:3B:00.0, [GPU is lost], [GPU is lost]", 0, [("off_bus", "0000:3b:00", False)]),
         ("00000000:3B:00.0, 2, None", 0, [("memory_ecc", "0000:3b:00", False)]),
         (
             "Unable to determine the device handle for GPU0: 0000:3B:00.0: Unknown Error",
@@ -173,6 +188,8 @@ def test_an_old_driver_is_asked_again_without_the_field_that_it_lacks(machine, s
 def test_a_contained_error_is_not_made_worse_by_its_counter(machine, surveyor):
     machine.log([CONTAINED])
     surveyor.look()
+    write_kmsg(machine, (3, time.monotonic() + 900, "much later"))
+    surveyor.cursor["incidents"]["open"].clear()
     smi(machine, "00000000:3B:00.0, 1, None")  # the counter is read before the log, so it can show a survey later
     assert (surveyor.look(), surveyor.look()) == ([], [])
 
@@ -182,6 +199,8 @@ def test_a_contained_error_is_not_made_worse_by_its_counter(machine, surveyor):
     [
         (lambda m: smi(m, "Failed to initialize NVML: Driver/library version mismatch", 18), "different versions"),
         (lambda m: smi(m, "No devices were found", 6), "on the bus but not listed"),
+        (lambda m: smi(m, "00000000:3B:00.0, [Unknown Error], [Unknown Error]"), "cannot read GPU"),
+        (lambda m: smi(m, "00000000:3B:00.0, 0, None", 14), "exited with 14"),
         (lambda m: m.unload("nvidia"), "is not loaded"),
         (lambda m: install_tool(m, "nvidia-smi", "trap '' TERM; sleep 60"), "no answer in 0.5 s"),
         (lambda m: [m.write("/proc/9/comm", "nvidia-smi"), m.write("/proc/9/stat", "9 (n) D" + " 1" * 20)], "stuck"),

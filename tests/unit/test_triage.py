@@ -24,7 +24,7 @@ def test_other_signals_start_no_repair(kind):
     fleet = Harness()
     for _ in range(10):
         fleet.signal("a", kind)
-    assert (fleet.verdicts(), fleet.settle()) == ([], [])
+    assert (fleet.settle(), {rule for rule, _ in fleet.verdicts()} - {"T5"}) == ([], set())
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,12 @@ def test_application_faults(faults, verdicts):
     fleet = Harness()
     fault(fleet, faults)
     assert fleet.verdicts() == verdicts
+
+
+def test_a_guess_at_the_job_can_blame_it_but_never_a_machine():
+    fleet = Harness()
+    fault(fleet, "x@a y@a z@a x@b x@c", job_source="sole_holder")
+    assert fleet.verdicts() == [("T2", "x")]
 
 
 def test_jobs_on_different_gpus_do_not_add_up():

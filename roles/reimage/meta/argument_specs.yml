@@ -12,6 +12,9 @@ argument_specs:
       fleethealth_flash_host:
         type: str
         description: Where that command runs.
+      fleethealth_flash_folder:
+        type: str
+        description: Where that host records each flash.
       fleethealth_reimage_seconds:
         type: float
         description: How long the flash may take, and then the return.

@@ -3,6 +3,7 @@
   fleethealth.gpu.survey:
     cursor: "{{ _fleethealth_start.cursor | default(omit, true) }}"
     treated: "{{ _fleethealth_start.treated | default(omit, true) }}"
+    store: "{{ _fleethealth_start.store | default(omit, true) }}"
     interfaces: "{{ fleethealth_links.values() | flatten if fleethealth_links | default('') is mapping else [] }}"
     xid_classes: "{{ fleethealth_xid_classes | default(omit) }}"
     patterns: "{{ fleethealth_patterns | default(omit) }}"

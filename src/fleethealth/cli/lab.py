@@ -15,6 +15,8 @@ from fleethealth.lab.lab import Lab
 from fleethealth.logfiles.reader import LogReader
 from fleethealth.text import counted
 
+_NOTIFIER = "nvgpu: 17000000.gpu nvgpu_set_err_notifier_locked:143  [ERR]  error notifier set to 31 for ch 507"
+
 folder_argument = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
 
 
@@ -72,6 +74,9 @@ def inject(
         raise InputError(
             "say what is to happen: --line, --file, --flap, --break-gpu, or one of --silence and --restore"
         )
+    faults = [line for line in map(Classifier().classify, messages) if line and line.kind == "app_fault"]
+    if job and faults and not any(line.xid or "notifier" in text for line in faults for text in messages):
+        messages.append(_NOTIFIER)  # the one line in which nvgpu names who faulted
     for machine in machines:
         machine.fault_in_job(job, messages) if job else machine.log(messages)
         if flap:

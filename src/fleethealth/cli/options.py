@@ -18,7 +18,7 @@ NEEDS_PERSON = 3
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 state_option = click.option(
     "--state",
-    metavar="PATH",
+    metavar="PATH|URL",
     envvar="FLEETHEALTH_STATE",
     help="The store, in place of the inventory's fleethealth_state.",
 )

@@ -8,19 +8,28 @@ import click
 
 from fleethealth.cli.options import NEEDS_PERSON, GetOptions, ansible_options, json_option, state_option
 from fleethealth.control.inventory import Inventory, load_inventory
-from fleethealth.core.engine import Engine
+from fleethealth.core.engine import enrol
 from fleethealth.core.status import describe
+from fleethealth.errors import InputError
 from fleethealth.presentation import date_and_time, event_line, status_lines
-from fleethealth.store.database import Store, state_path
+from fleethealth.store.backends import Backend, Sqlite, backend_for
+from fleethealth.store.database import Store
+
+
+def existing_store(state: str | Backend) -> Store:
+    backend = backend_for(state) if isinstance(state, str) else state
+    store = Store.find(backend)
+    if store is None:
+        raise InputError(f"there is no state at {backend}; `fleethealth run` makes it, or name another by --state")
+    return store
 
 
 def _open(ansible: GetOptions, state: str | None) -> tuple[Store, Inventory | None]:
     if state:
-        return Store.open(state_path(state), create=False), None
+        return existing_store(state), None
     inventory = load_inventory(ansible())
-    path = inventory.configuration.state
     # Before the first run there is no store, and every machine is shown as not surveyed.
-    return Store.open(path) if path.exists() else Store.scratch_copy(path), inventory
+    return Store.find(inventory.configuration.state) or Store.open(Sqlite(None)), inventory
 
 
 @click.command()
@@ -32,7 +41,9 @@ def status(ansible: GetOptions, state: str | None, as_json: bool) -> None:
     store, inventory = _open(ansible, state)
     with store.transaction(write=False) as records:
         fleet = records.load_fleet()
-    report = describe(Engine(fleet, inventory.configuration.policy).fleet if inventory else fleet, time.time())
+    if inventory:
+        enrol(fleet, inventory.configuration.policy)
+    report = describe(fleet, time.time())
     if inventory and ansible().limit:
         report["machines"] = [machine for machine in report["machines"] if machine["name"] in inventory.selected]
     click.echo(json.dumps(report) if as_json else "\n".join(status_lines(report, time.time())))
@@ -50,5 +61,5 @@ def events(ansible: GetOptions, subject: str | None, state: str | None, as_json:
     store, inventory = _open(ansible, state)
     shown = set(inventory.selected) if inventory and ansible().limit else None
     for event in store.events(subject):
-        if shown is None or event.details.get("machine", event.details.get("subject")) in shown:
+        if shown is None or event.subject in shown:
             click.echo(json.dumps(event.as_json()) if as_json else event_line(event, date_and_time))

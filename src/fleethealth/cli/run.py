@@ -6,14 +6,14 @@ import time
 
 import click
 
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.lease import driver_name
 from fleethealth.cli.options import NEEDS_PERSON, GetOptions, ansible_options, json_option, state_option
-from fleethealth.control.controller import Controller, driver_name
-from fleethealth.control.inventory import load_inventory
+from fleethealth.control.controller import Controller
+from fleethealth.control.inventory import AnsibleOptions, Inventory, load_inventory
 from fleethealth.control.one_pass import Pass
 from fleethealth.control.runner import Ansible
 from fleethealth.core.engine import Driver
 from fleethealth.core.model import Event
-from fleethealth.errors import FleetHealthError
 from fleethealth.presentation import clock_time, event_line, plan_lines, status_lines
 from fleethealth.text import printable
 
@@ -26,14 +26,13 @@ def _show(line: str, to_stderr: bool) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if to_stderr else sys.stdout).fileno())
 
 
-@click.command()
-@click.option("-C", "--check", is_flag=True, help="Survey, judge and print the plan. Change nothing anywhere.")
-@ansible_options
-@state_option
-@json_option
-def run(ansible: GetOptions, check: bool, state: str | None, as_json: bool) -> None:
-    """Survey the fleet, judge its faults, and carry every repair as far as it can go."""
-    inventory = load_inventory(ansible(), state)
+def _is_for_a_person(event: Event) -> bool:
+    """Of what is said once, and then stands in no machine's status."""
+    is_verdict = event.details.get("blames") in ("job", "link") and not event.details.get("shadow")
+    return is_verdict or event.type in ("gap", "ticket")
+
+
+def make_pass(options: AnsibleOptions, inventory: Inventory, check: bool, as_json: bool) -> None:
     for warning in inventory.warnings.splitlines():
         _show(printable(warning), True)
     events: list[Event] = []
@@ -42,31 +41,35 @@ def run(ansible: GetOptions, check: bool, state: str | None, as_json: bool) -> N
         events.append(event)
         _show(event_line(event, clock_time), as_json)
 
+    def say(text: str) -> None:
+        _show(printable(f"{clock_time(time.time())}  {text}"), as_json)
+
     selected = frozenset(inventory.selected)
-    driver = Driver(driver_name(), inventory.configuration.policy.fleet.claim_seconds, selected)
-    controller = Controller(inventory.configuration, driver, on_event, check)
-    one_pass = Pass(
-        controller,
-        Ansible(ansible(), inventory),
-        inventory,
-        lambda text: _show(printable(f"{clock_time(time.time())}  {text}"), as_json),
-    )
+    driver = Driver(driver_name(os.getpid()), inventory.configuration.policy.fleet.claim_seconds, selected)
+    controller = Controller.open(inventory.configuration, driver, on_event, check)
+    one_pass = Pass(controller, Ansible(options, inventory), inventory, say)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, lambda _number, _frame: one_pass.interrupt())
     one_pass.run(repair=not check)
-    if one_pass.interruptions:
-        raise FleetHealthError("interrupted; the next run carries on from here")
 
     status, plan = controller.status(), controller.plan() if check else None
     if as_json:
         planned = {} if plan is None else {"plan": plan}
         _show(json.dumps({**status, "events": [event.as_json() for event in events], **planned}), False)
     else:
-        _show(
-            "\n".join(["", *([] if plan is None else [*plan_lines(plan), ""]), *status_lines(status, time.time())]),
-            False,
-        )
-    blamed_other = any(event.type == "gap" or event.details.get("blames") in ("job", "link") for event in events)
-    if blamed_other or any(machine["needs_person"] for machine in status["machines"] if machine["name"] in selected):
+        planned_lines = [] if plan is None else [*plan_lines(plan), ""]
+        _show("\n".join(["", *planned_lines, *status_lines(status, time.time())]), False)
+    machines = (machine for machine in status["machines"] if machine["name"] in selected)
+    if any(map(_is_for_a_person, events)) or any(machine["needs_person"] for machine in machines):
         sys.exit(NEEDS_PERSON)
+
+
+@click.command()
+@click.option("-C", "--check", is_flag=True, help="Survey, judge and print the plan. Change nothing anywhere.")
+@ansible_options
+@state_option
+@json_option
+def run(ansible: GetOptions, check: bool, state: str | None, as_json: bool) -> None:
+    """Survey the fleet, judge its faults, and carry every repair as far as it can go."""
+    make_pass(ansible(), load_inventory(ansible(), state), check, as_json)

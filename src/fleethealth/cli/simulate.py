@@ -1,4 +1,5 @@
 import json
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -17,12 +18,13 @@ from fleethealth.text import printable
 @json_option
 def simulate(file: Path, as_json: bool) -> None:
     """Play a scenario through the real rules, on a virtual clock. No machine is touched."""
-    simulation = Simulation(load_scenario(file))
+    simulation, write = Simulation(load_scenario(file)), sys.stdout.write
     for event in simulation.events():
         if as_json:
-            click.echo(json.dumps({**event.as_json(), "at": int(event.at) if event.at % 1 == 0 else event.at}))
+            at = int(event.at) if event.at % 1 == 0 else event.at
+            write(json.dumps({"at": at, "type": event.type, **event.details}) + "\n")
         elif event.type != "outcome" or event.details["result"] != "done":
-            click.echo(event_line(event, lambda at: f"{at:>6.10g} s"))
+            write(event_line(event, lambda at: f"{at:>6.10g} s") + "\n")
     if not as_json:
         machines = simulation.engine.fleet.machines.values()
         healthy = Counter(machine.state for machine in machines)[State.HEALTHY]

@@ -6,8 +6,10 @@ from typing import Any
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.findings import describe_signal
 from ansible_collections.fleethealth.gpu.plugins.module_utils.host import own_boot_id
+from ansible_collections.fleethealth.gpu.plugins.module_utils.incidents import KEPT_FLAPS
 from fleethealth.core.model import HARDWARE_KINDS, RUNGS, Action, Kind, Look, Outcome, Result, Signal, Survey
-from fleethealth.core.settings import HostSettings, Policy
+from fleethealth.core.policy import Policy
+from fleethealth.core.settings import HostSettings
 
 # Ansible calls all of these "unreachable", but the machine answered.
 _ACCESS_ERRORS = re.compile(
@@ -24,6 +26,7 @@ _COPIED_FIELDS = (
     "process",
     "job",
     "job_reference",
+    "job_source",
     "interface",
     "demands_reboot",
     "severity",
@@ -47,7 +50,7 @@ def _signal(machine: str, found: Mapping[str, Any], started_at: float, received_
         # The earliest that it can have been seen, so that a rung which ended meanwhile is given the benefit.
         at = last_at = started_at
     if found.get("untimed"):
-        flaps = ((at, last_at),)
+        flaps = ((at, last_at),) * min(found["count"], KEPT_FLAPS)
     copied = {key: found[key] for key in _COPIED_FIELDS if key in found}
     summary, lines = describe_signal(found), tuple(found["lines"])
     return Signal(
@@ -55,10 +58,10 @@ def _signal(machine: str, found: Mapping[str, Any], started_at: float, received_
     )
 
 
-def _unable(result: Mapping[str, Any], settings: HostSettings) -> dict[Action, str]:
-    is_controller = result["boot_id"] == own_boot_id()
+def _unable(look: Look, settings: HostSettings) -> dict[Action, str]:
+    is_controller = look.is_controller
     unable = dict.fromkeys(RUNGS[1:], "the controller runs on this machine") if is_controller else {}
-    if result["gpu"]["platform"] == "orin" and (is_controller or not settings.driver_reload):
+    if look.platform == "orin" and (is_controller or not settings.driver_reload):
         unable[Action.GPU_RESET] = "an Orin's GPU is reset only by reloading its driver, which is not allowed"
     return unable
 
@@ -75,7 +78,10 @@ def survey_from(
     received_at, gpu = result["received_at"], result["gpu"]
     look = Look(received_at, None, True, list(result["problems"]), gpu["platform"], len(gpu["gpus"]))
     look.boot_id, look.log_time = result["boot_id"], result["cursor"]["microseconds"] / 1e6
-    look.unable = _unable(result, policy.hosts[machine])
+    look.is_controller, look.ssh_interfaces = result["boot_id"] == own_boot_id(), list(result["ssh_interfaces"])
+    look.ports_down, look.rivals = list(result["ports_down"]), list(result["rivals"])
+    look.problems += look.rivals
+    look.unable = _unable(look, policy.hosts[machine])
     signals = [_signal(machine, found, started_at, received_at) for found in result["signals"]]
     if result["first_contact"]:
         for signal, found in zip(signals, result["signals"], strict=True):
@@ -92,4 +98,5 @@ def outcome_from(result: Mapping[str, Any]) -> Outcome:
         return Outcome(Result.PENDING, f"cannot be reached: {error_text(result)}")
     if result.get("failed") or result.get("outcome") not in list(Result):
         return Outcome(Result.INCONCLUSIVE, error_text(result))
-    return Outcome(Result(result["outcome"]), str(result["msg"]), result.get("boot_id"), result.get("log_time"))
+    mark = result.get("boot_id"), result.get("log_time")
+    return Outcome(Result(result["outcome"]), str(result["msg"]), *mark, busy=bool(result.get("busy")))

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from fleethealth.core.settings import Policy
+from fleethealth.core.policy import Policy
+from fleethealth.core.settings import FleetSettings
 from fleethealth.errors import InputError
-from fleethealth.store.database import state_path
+from fleethealth.store.backends import Backend, Sqlite, backend_for
 
 STATE_VARIABLE = "FLEETHEALTH_STATE"
 
@@ -16,17 +17,23 @@ STATE_VARIABLE = "FLEETHEALTH_STATE"
 @dataclass(frozen=True)
 class Configuration:
     policy: Policy
-    state: Path
-    tickets: Path
+    state: Backend
+    # None where no ticket is to be written.
+    tickets: Path | None
+    is_check: bool = False
+
+    def for_check_mode(self) -> Self:
+        return replace(self, tickets=None, is_check=True)
 
 
 def configure(collected: Mapping[str, Any], state: str | None = None) -> Configuration:
     if not collected["settings"]:
         raise InputError("the inventory has no hosts; name one with -i, or check that it lists your machines")
-    policy = Policy.from_variables(collected["settings"])
+    policy = Policy.from_variables(collected["settings"], collected["groups"])
     folder = Path(collected["folder"]) if collected["folder"] not in (None, "None") else None
     given = state or os.environ.get(STATE_VARIABLE)
-    path = state_path(given) if given else state_path(policy.fleet.state, folder)
-    ticket_dir = policy.fleet.ticket_dir
-    tickets = (folder or Path.cwd()) / os.path.expanduser(ticket_dir) if ticket_dir else path.parent / "tickets"
-    return Configuration(policy, path, tickets)
+    backend = backend_for(given) if given else backend_for(policy.fleet.state, folder)
+    if policy.fleet.ticket_dir:
+        return Configuration(policy, backend, (folder or Path.cwd()) / os.path.expanduser(policy.fleet.ticket_dir))
+    beside = backend.path if isinstance(backend, Sqlite) and backend.path else os.path.expanduser(FleetSettings().state)
+    return Configuration(policy, backend, Path(beside).with_name("tickets"))

@@ -1,60 +1,113 @@
 """The core's protocol on the store. Each call is one transaction, so a cursor and its signals are stored together."""
 
-import os
-import secrets
+import getpass
 import socket
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.lease import is_provably_dead
 from fleethealth.control import answers, tickets
 from fleethealth.control.configuration import Configuration
 from fleethealth.core import status
 from fleethealth.core.engine import Driver, Engine
-from fleethealth.core.model import Event, Outcome, Signal, Step
+from fleethealth.core.model import Event, Fleet, Outcome, Signal, State, Step, Survey
 from fleethealth.core.plan import plan
 from fleethealth.store.database import Store
 from fleethealth.store.records import Records
 
+CLEAR_OUT_SECONDS = 86400
 
-def driver_name() -> str:
-    return f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}"
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user need have no name
+        return "an unnamed user"
+
+
+def expire_dead_claims(fleet: Fleet, now: float, is_dead: Callable[[str], bool] = is_provably_dead) -> None:
+    for machine in fleet.machines.values():
+        if machine.claim and is_dead(machine.claim.driver):
+            machine.claim.lease_until = now
 
 
 def _carry_over(signal: Signal, stored: Signal) -> None:
     signal.is_new = False
     signal.is_history = stored.is_history and signal.log_time == stored.log_time and signal.log_time is not None
     if stored.job and not signal.job:  # its process has gone since
-        signal.job, signal.job_reference, signal.summary = stored.job, stored.job_reference, stored.summary
+        signal.job, signal.job_reference, signal.job_source = stored.job, stored.job_reference, stored.job_source
+        signal.summary = stored.summary
+    if signal.flaps:
+        signal.flaps = signal.flaps[-max(signal.count - stored.count, 1) :]
 
 
 class Controller:
     def __init__(
-        self, configuration: Configuration, driver: Driver, on_event: Callable[[Event], None], check: bool = False
+        self,
+        store: Store,
+        configuration: Configuration,
+        driver: Driver,
+        on_event: Callable[[Event], None],
+        clock: Callable[[], float] = time.time,
+        is_dead: Callable[[str], bool] = is_provably_dead,
     ) -> None:
+        self._store, self._configuration, self.driver = store, configuration, driver
+        self._on_event, self._clock, self._is_dead = on_event, clock, is_dead
+        # As of the last transaction: the steps that this driver may still begin.
+        self.may_begin: list[Step] = []
+
+    @classmethod
+    def open(
+        cls, configuration: Configuration, driver: Driver, on_event: Callable[[Event], None], check: bool = False
+    ) -> "Controller":
         """In check mode all of it happens to a copy of the store."""
-        self._configuration, self.driver, self._on_event, self._check = configuration, driver, on_event, check
-        self._store = Store.scratch_copy(configuration.state) if check else Store.open(configuration.state)
+        if check:
+            return cls(Store.scratch_copy(configuration.state), configuration.for_check_mode(), driver, on_event)
+        store = Store.open(configuration.state)
+        store.check()
+        return cls(store, configuration, driver, on_event)
 
     @contextmanager
     def _engine(self) -> Iterator[tuple[Engine, Records]]:
         with self._store.transaction() as records:
             engine = Engine(records.load_fleet(), self._configuration.policy)
             yield engine, records
-            if not self._check:
-                tickets.write_missing(engine, records, self._configuration.tickets, time.time())
+            if self._configuration.tickets:
+                tickets.write_missing(engine, records, self._configuration.tickets, self._clock())
             records.save_fleet(engine.fleet)
             records.append_events(engine.journal)
+        ours = (claim.step for claim in engine.claims() if claim.driver == self.driver.name)
+        self.may_begin = [step for step in ours if not (engine.fleet.pause or engine.fleet.machines[step.machine].hold)]
         for event in engine.journal:
             self._on_event(event)
 
-    def survey_starts(self, machines: Collection[str]) -> dict[str, dict[str, Any]]:
-        """Where each machine's next survey begins."""
-        with self._engine() as (engine, _records):
-            known = (engine.fleet.machines[name] for name in machines)
-            return {m.name: {"cursor": m.cursor, "treated": asdict(m.treated) if m.treated else None} for m in known}
+    def _read(self) -> Engine:
+        with self._store.transaction(write=False) as records:
+            return Engine(records.load_fleet(), self._configuration.policy)
+
+    @cached_property
+    def _identity(self) -> str:
+        with self._store.transaction(write=False) as records:
+            return records.identity()
+
+    def survey_starts(self, names: Collection[str]) -> dict[str, dict[str, Any]]:
+        """Where each machine's next survey begins. A store that may act on a machine also signs in there."""
+        configuration, fleet = self._configuration, self._read().fleet
+        description = f"{configuration.state}, used by {user_name()} on {socket.gethostname()}"
+        store = {"id": self._identity, "description": None if configuration.is_check else description}
+        return {
+            machine.name: {
+                "cursor": machine.cursor,
+                "treated": asdict(machine.treated) if machine.treated else None,
+                "store": None if configuration.policy.hosts[machine.name].mode == "observe" else store,
+            }
+            for machine in map(fleet.machines.__getitem__, names)
+            if machine.state is not State.RETIRED
+        }
 
     def observe(
         self, starts: Mapping[str, Mapping[str, Any]], started_at: float, results: Mapping[str, Mapping[str, Any]]
@@ -65,50 +118,59 @@ class Controller:
             answers.survey_from(name, results.get(name, {}), start["cursor"], started_at, policy)
             for name, start in starts.items()
         ]
+        self.take_surveys(surveys)
+        return sum(survey.look.error is None for survey in surveys)
+
+    def take_surveys(self, surveys: list[Survey]) -> None:
         with self._engine() as (engine, records):
+            fleet, now = engine.fleet, self._clock()
+            surveys = [survey for survey in surveys if fleet.machines[survey.machine].state is not State.RETIRED]
             for signal in (signal for survey in surveys for signal in survey.signals):
                 if stored := records.stored_signal(signal):
                     _carry_over(signal, stored)
-            records.save_signals(engine.observe(surveys, time.time()))
-        return sum(survey.look.error is None for survey in surveys)
+            records.save_signals(engine.observe(surveys, now), now)
+            if abs(now - fleet.cleared_out_at) > CLEAR_OUT_SECONDS:
+                # By the earlier time, so that one reading of a clock that has jumped ahead erases nothing.
+                oldest = min(now, fleet.cleared_out_at + CLEAR_OUT_SECONDS) - engine.policy.fleet.journal_seconds
+                if fleet.cleared_out_at:
+                    records.forget_before(oldest, (name for name, m in fleet.machines.items() if m.verdict))
+                fleet.cleared_out_at = now
 
     def advance(self) -> list[Step]:
         with self._engine() as (engine, _records):
-            return engine.advance(self.driver, time.time())
+            now = self._clock()
+            expire_dead_claims(engine.fleet, now, self._is_dead)
+            return engine.advance(self.driver, now)
 
-    def record(self, step: Step, outcome: Outcome) -> None:
+    def record(self, step: Step, outcome: Outcome) -> bool:
         with self._engine() as (engine, _records):
-            engine.record(step, outcome, time.time())
+            return engine.record(step, outcome, self._clock())
 
     def keep_claims(self, keep: bool) -> None:
         """Renew this driver's claims without taking more, or give them up."""
         with self._engine() as (engine, _records):
-            engine.set_leases(self.driver, time.time() + ((self.driver.lease_seconds or 0) if keep else 0))
+            engine.set_leases(self.driver.name, self._clock() + ((self.driver.lease_seconds or 0) if keep else 0))
 
-    def release(self, machine: str, who: str) -> None:
-        with self._engine() as (engine, _records):
-            engine.release(machine, who, time.time())
-
-    def orders(self, steps: Collection[Step]) -> dict[str, dict[str, Any]]:
+    def orders(self, steps: Collection[Step], lease: Callable[[Step], dict[str, Any]]) -> dict[str, dict[str, Any]]:
         """Steps as their roles take them."""
-        with self._store.transaction(write=False) as records:
-            owner = records.identity()
         return {
-            step.machine: dict(
-                asdict(step), action=step.action.value, owner=owner, seconds=max(int(step.deadline - time.time()), 1)
-            )
+            step.machine: {
+                **asdict(step),
+                "action": step.action.value,
+                "owner": self._identity,
+                "seconds": max(int(step.deadline - self._clock()), 1),
+                "lease": {"driver": self.driver.name, **lease(step)},
+            }
             for step in steps
         }
 
-    def _read(self) -> Engine:
-        with self._store.transaction(write=False) as records:
-            return Engine(records.load_fleet(), self._configuration.policy)
-
-    def next_retry(self) -> float | None:
-        return self._read().next_retry(self.driver)
+    def outlook(self) -> tuple[float | None, bool]:
+        """When a step is next to be retried, and whether one is waiting for a survey."""
+        engine, now = self._read(), self._clock()
+        return engine.next_retry(self.driver, now), engine.needs_survey(self.driver, now)
 
     def plan(self) -> dict[str, list[str]]:
-        return plan(self._read(), self.driver, time.time())
+        return plan(self._read(), self.driver, self._clock())
 
     def status(self) -> dict[str, Any]:
-        return status.describe(self._read().fleet, time.time())
+        return status.describe(self._read().fleet, self._clock())

@@ -1,12 +1,15 @@
 """The playbook `remediate`: one pass in lockstep rounds. Each call runs in an Ansible worker that keeps nothing."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ansible_collections.fleethealth.gpu.plugins.module_utils.host import lease_clock
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.lease import driver_name
 from fleethealth.control.answers import outcome_from
 from fleethealth.control.configuration import Configuration, configure
-from fleethealth.control.controller import Controller, driver_name
+from fleethealth.control.controller import Controller
 from fleethealth.control.variables import collect, plain
 from fleethealth.core.engine import Driver
 from fleethealth.core.model import Action, Event, Step
@@ -20,6 +23,10 @@ def configuration_of(task_vars: Mapping[str, Any]) -> Configuration:
     return configure(collect(task_vars["hostvars"], task_vars["groups"]["all"]))
 
 
+def _lease(step: Step) -> dict[str, Any]:
+    return {"until": lease_clock() + step.deadline - time.time()}
+
+
 class Play:
     """`carried` is what the last call returned as `pass`."""
 
@@ -29,9 +36,14 @@ class Play:
         self._hostvars, self._check, self._show = task_vars["hostvars"], check, show
         configuration = configuration_of(task_vars)
         machines = [name for name in plain(task_vars["ansible_play_batch"]) if name in configuration.policy.hosts]
-        self._pass: dict[str, Any] = plain(carried) or {"driver": driver_name(), "machines": machines, "round": 0}
+        # The claims are those of ansible-playbook itself, which is this worker's parent.
+        self._pass: dict[str, Any] = plain(carried) or {
+            "driver": driver_name(os.getppid()),
+            "machines": machines,
+            "round": 0,
+        }
         driver = Driver(self._pass["driver"], limit=frozenset(self._pass["machines"]))
-        self._controller = Controller(configuration, driver, self._show_event, check)
+        self._controller = Controller.open(configuration, driver, self._show_event, check)
 
     def _show_event(self, event: Event) -> None:
         self._show(event_line(event, clock_time))
@@ -67,9 +79,9 @@ class Play:
         if self._pass["round"] >= MAX_ROUNDS:
             self._show(f"This pass has had its {MAX_ROUNDS} rounds. The next pass carries on from here.")
             return self._answer(steps={})
-        while not (steps := controller.advance()) and (retry_at := controller.next_retry()):
+        while not (steps := controller.advance()) and (retry_at := controller.outlook()[0]):
             time.sleep(max(retry_at - time.time(), 0.1))
-        return self._answer(steps=controller.orders(steps), round=self._pass["round"] + 1)
+        return self._answer(steps=controller.orders(steps, _lease), round=self._pass["round"] + 1)
 
     def finish(self) -> dict[str, Any]:
         status = self._controller.status()

@@ -32,27 +32,35 @@ STOP_GRACE_SECONDS = 5
 Orders = Mapping[str, Mapping[str, Any]]
 
 
+@contextlib.contextmanager
+def private_directory() -> Iterator[Path]:
+    parent = _MEMORY_FOLDER if os.access(_MEMORY_FOLDER, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="fleethealth-", dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
 class Ansible:
     def __init__(self, options: AnsibleOptions, inventory: Inventory) -> None:
         self._options, self._inventory = options, inventory
         self.cancelled = threading.Event()
 
-    def survey(self, starts: Orders, deadline: float) -> dict[str, dict[str, Any]]:
+    def survey(self, starts: Orders, seconds: float) -> dict[str, dict[str, Any]]:
         """Each machine's result, as the callback plugin gathered it."""
-        with self._private_directory() as folder:
+        deadline = time.monotonic() + seconds
+        with private_directory() as folder:
             results_file = folder / "results"
             results_file.touch()
             trouble = self._play("survey", starts, folder, deadline, {"FLEETHEALTH_RESULTS_FILE": str(results_file)})
             # A line with no end was cut off by the deadline.
             gathered = [json.loads(line) for line in results_file.read_text("utf-8").split("\n")[:-1]]
-        if not gathered and time.time() < deadline and not self.cancelled.is_set():
+        if not gathered and time.monotonic() < deadline and not self.cancelled.is_set():
             raise FleetHealthError(f"no machine was surveyed: {trouble}")
         results = {line["machine"]: line["result"] for line in gathered}
         return {machine: results.get(machine, {"msg": trouble}) for machine in starts}
 
-    def steps(self, orders: Orders, deadline: float, deliver: Callable[[str, Mapping[str, Any]], None]) -> None:
+    def steps(self, orders: Orders, seconds: float, deliver: Callable[[str, Mapping[str, Any]], None]) -> None:
         """Delivers one result for each machine, as soon as it has one."""
-        owed = set(orders)
+        owed, deadline = set(orders), time.monotonic() + seconds
 
         def watch(event: Mapping[str, Any]) -> None:
             details = event.get("event_data", {})
@@ -61,16 +69,10 @@ class Ansible:
                 owed.remove(details["host"])
                 deliver(details["host"], outcome["result"])
 
-        with self._private_directory() as folder:
+        with private_directory() as folder:
             trouble = self._play("step", orders, folder, deadline, {}, watch)
         for machine in owed:
             deliver(machine, {"msg": trouble})
-
-    @contextlib.contextmanager
-    def _private_directory(self) -> Iterator[Path]:
-        parent = _MEMORY_FOLDER if os.access(_MEMORY_FOLDER, os.W_OK) else None
-        with tempfile.TemporaryDirectory(prefix="fleethealth-", dir=parent, ignore_cleanup_errors=True) as folder:
-            yield Path(folder)
 
     def _prompts(self) -> dict[str, str]:
         options = self._options
@@ -144,13 +146,13 @@ class Ansible:
 
         def must_kill() -> bool:
             nonlocal stopped_at
-            if stopped_at is None and (self.cancelled.is_set() or time.time() > deadline):
-                stopped_at = time.time()
+            if stopped_at is None and (self.cancelled.is_set() or time.monotonic() > deadline):
+                stopped_at = time.monotonic()
                 # The runner would KILL, which orphans Ansible's workers. On TERM Ansible ends them itself.
                 with contextlib.suppress(ProcessLookupError):
                     if process_id:
                         os.kill(process_id, signal.SIGTERM)
-            return stopped_at is not None and time.time() > stopped_at + STOP_GRACE_SECONDS
+            return stopped_at is not None and time.monotonic() > stopped_at + STOP_GRACE_SECONDS
 
         config = self._configure(playbook, orders, folder, environment)
         _status, code = Runner(config, cancel_callback=must_kill, event_handler=on_event).run()

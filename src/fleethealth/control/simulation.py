@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Iterator
 from operator import attrgetter
 
@@ -37,7 +38,8 @@ class Simulation:
     def _settle(self, now: float, signals: list[Signal]) -> None:
         """Steps that end now come first, then the signals, then whatever takes no time."""
         self._finish_steps(now)
-        self.engine.judge(signals, now)
+        if signals:
+            self.engine.judge(signals, now)
         while True:
             for step in self.engine.advance(_DRIVER, now):
                 heapq.heappush(self._running, (now + self._takes(step.action), next(self._order), step))
@@ -51,14 +53,19 @@ class Simulation:
             finished = self.engine.record(step, self._outcome(step), now)
         return finished
 
+    def _next_moment(self) -> float:
+        """When a step next ends, or a wait."""
+        wake = self.engine.next_wake
+        return min(self._running[0][0] if self._running else math.inf, math.inf if wake is None else wake)
+
     def events(self) -> Iterator[Event]:
-        end = self._scenario.duration
-        signals = sorted((signal for signal in self._scenario.signals if signal.at <= end), key=attrgetter("at"))
-        batches = ((at, list(batch)) for at, batch in itertools.groupby(signals, attrgetter("at")))
-        for at, batch in itertools.chain(batches, [(end, [])]):
-            while self._running and self._running[0][0] < at:
-                self._settle(self._running[0][0], [])
-            if at != float("inf"):
-                self._settle(at, batch)
-            yield from self.engine.journal
-            self.engine.journal.clear()
+        end, journal = self._scenario.duration, self.engine.journal
+        cues = sorted((cue for cue in self._scenario.cues if cue.at <= end), key=attrgetter("at"))
+        for at, batch in itertools.chain(itertools.groupby(cues, attrgetter("at")), [(end, ())]):
+            while (moment := self._next_moment()) < at:
+                self._settle(moment, [])
+            if at != math.inf:
+                self._settle(at, [cue.signal() for cue in batch])
+            yield from journal
+            journal.clear()
+            self.engine.fleet.unwritten_tickets.clear()

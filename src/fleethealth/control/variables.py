@@ -28,12 +28,14 @@ def _is_misspelt_prefix(name: str) -> bool:
 
 
 def collect(hostvars: Mapping[str, Any], hosts: Iterable[str]) -> dict[str, Any]:
-    """Each host's settings without their prefix, and the inventory's folder."""
+    """Each host's settings without their prefix and its groups, and the inventory's folder."""
     settings: dict[str, dict[str, Any]] = {}
+    groups: dict[str, list[str]] = {}
     folder = None
     is_ours: dict[str, bool] = {}
     for host in hosts:
         variables, settings[str(host)] = hostvars[host], {}
+        groups[str(host)] = ["all", *plain(variables["group_names"])]
         folder = folder or plain(variables.get("inventory_dir"))
         for name in map(str, variables):
             if name not in is_ours:
@@ -46,4 +48,4 @@ def collect(hostvars: Mapping[str, Any], hosts: Iterable[str]) -> dict[str, Any]
                 settings[host][name.removeprefix(PREFIX)] = plain(variables[name])
             except Exception as error:  # Ansible's errors for templates and vaults have no public common class
                 raise InputError(f"{name} on {host} cannot be worked out: {error}") from error
-    return {"settings": settings, "folder": folder}
+    return {"settings": settings, "groups": groups, "folder": folder}

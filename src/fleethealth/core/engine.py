@@ -1,31 +1,20 @@
-"""The protocol that every driver speaks: `observe`, `advance` and `record`. None of them waits."""
+"""The protocol that every driver speaks: `observe`, `advance` and `record`. None of them waits.
 
-from collections.abc import Collection, Iterable
+A new engine looks afresh at every machine that is blamed or in repair. One that is kept looks again only at those for
+which something has happened, so the cost of a decision does not grow with the fleet.
+"""
+
+import heapq
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from fleethealth.core.admission import Admission
 from fleethealth.core.lifecycle import Lifecycle
-from fleethealth.core.model import (
-    HOLDS_SLOT,
-    Action,
-    Claim,
-    Fleet,
-    Goal,
-    Journal,
-    Kind,
-    Machine,
-    Outcome,
-    Signal,
-    State,
-    Step,
-    Survey,
-    Verdict,
-)
-from fleethealth.core.settings import Policy
-from fleethealth.core.triage import Triage
-from fleethealth.errors import InputError
+from fleethealth.core.model import Claim, Fleet, Journal, Machine, Outcome, Signal, State, Step, Survey
+from fleethealth.core.observer import Observer
+from fleethealth.core.policy import Policy
 
 _NO_SLOT = "no slot is free"
-_MOVED_BY_A_SURVEY = ("boot_id", "sequence", "microseconds", "uptime")
 
 
 @dataclass(frozen=True)
@@ -37,188 +26,211 @@ class Driver:
     # The machines that it may touch; None for all.
     limit: Collection[str] | None = None
 
+    def covers(self, machine: Machine) -> bool:
+        return machine.position is not None and (self.limit is None or machine.name in self.limit)
+
+
+def enrol(fleet: Fleet, policy: Policy) -> None:
+    """Bring the fleet's record in line with the inventory. A machine that has left is kept, with its slot."""
+    fleet.budget, fleet.group_budgets = policy.slots, policy.group_slots
+    settings = policy.fleet
+    lasts = {
+        "job": ("T2", settings.evidence_seconds),
+        "link": ("T4", settings.link_quiet_seconds),
+        "port": ("T5", settings.port_seconds),
+    }
+    fleet.blame_seconds = {
+        what: seconds for what, (rule, seconds) in lasts.items() if rule not in settings.shadow_rules
+    }
+    for machine in fleet.machines.values():
+        machine.position = None
+    for position, name in enumerate(policy.hosts):
+        machine = fleet.machines.get(name) or fleet.machines.setdefault(name, Machine(name))
+        machine.position, machine.groups = position, policy.groups.get(name, [])
+
 
 class Engine:
     def __init__(self, fleet: Fleet, policy: Policy) -> None:
         self.fleet, self.policy, self.journal = fleet, policy, Journal()
-        self._triage = Triage(fleet.evidence, policy)
-        fleet.budget = policy.slots
-        fleet.job_blame_seconds, fleet.link_blame_seconds = (
-            policy.fleet.evidence_seconds,
-            policy.fleet.link_quiet_seconds,
-        )
+        enrol(fleet, policy)
+        self._due = {name for name, machine in fleet.machines.items() if machine.verdict or machine.repair}
+        self._timers: list[tuple[float, str]] = []
+        self._observer = Observer(fleet, policy, self.journal, self._due)
+        self._admission = Admission(policy)
         for machine in fleet.machines.values():
-            machine.position = None
-        for position, name in enumerate(policy.hosts):
-            fleet.machines.setdefault(name, Machine(name)).position = position
-        # Only these can need a step, which keeps the cost of a decision apart from the size of the fleet.
-        self._involved = {name for name, machine in fleet.machines.items() if machine.verdict or machine.repair}
+            self._admission.count(machine)
 
-    def _lifecycle(self, machine: Machine, now: float) -> Lifecycle:
-        return Lifecycle(machine, self.policy, self.journal, now)
-
-    def observe(self, surveys: Iterable[Survey], now: float) -> list[Signal]:
+    def observe(self, surveys: Sequence[Survey], now: float) -> list[Signal]:
         """Take in surveys and judge their signals. Returns the signals that were taken."""
-        taken = [survey for survey in surveys if self._take_survey(survey, now)]
-        signals = [signal for survey in taken for signal in survey.signals]
-        self.judge(signals, now)
-        for survey in taken:
-            machine = self.fleet.machines[survey.machine]
-            machine.expected_gpus = max(survey.look.gpu_count, machine.expected_gpus if machine.verdict else 0)
-        return signals
-
-    def _take_survey(self, survey: Survey, now: float) -> bool:
-        machine, look = self.fleet.machines[survey.machine], survey.look
-        before = machine.look
-        if look.error:
-            in_rung = machine.state is State.REMEDIATING and machine.claim is not None
-            if in_rung or (machine.treated and survey.started_at <= machine.treated.at):
-                return False  # our own doing
-            if before is None or before.error is None or before.reachable != look.reachable:
-                self.journal.notice(now, machine.name, f"not surveyed: {look.error}")
-            if before:
-                look.platform, look.gpu_count, look.unable = before.platform, before.gpu_count, before.unable
-                look.boot_id, look.log_time = before.boot_id, before.log_time
-            machine.look = look
-            return False
-        if any((survey.since or {}).get(key) != (machine.cursor or {}).get(key) for key in _MOVED_BY_A_SURVEY):
-            return False  # another controller got there first; the rest is read next time
-        if before and before.error:
-            self.journal.notice(now, machine.name, "can be surveyed again")
-        for problem in look.problems:
-            if before is None or problem not in before.problems:
-                self.journal.notice(now, machine.name, problem)
-        for gap in survey.gaps:
-            self.journal.add(now, "gap", machine=machine.name, reason=gap)
-        machine.look, machine.cursor = look, survey.cursor
-        return True
+        return self._observer.observe(surveys, now)
 
     def judge(self, signals: list[Signal], now: float) -> None:
-        """The whole batch is judged, in the order in which it happened, before any machine is touched."""
-        self._triage.preview(signals, now)
-        for signal in sorted(signals, key=lambda signal: signal.at):
-            machine = self.fleet.machines[signal.machine]
-            excuse = self._excuse(signal, machine)
-            if signal.is_new:
-                reason = f"{signal} ({excuse})" if excuse else str(signal)
-                self.journal.add(now, "signal", machine=machine.name, kind=signal.kind.value, reason=reason)
-            if excuse:
-                continue
-            verdicts = self._triage.judge(signal, machine.verdict is not None, now)
-            for verdict in verdicts:
-                self._deliver(verdict, now)
-            if signal.is_new and not verdicts:
-                self._mention(signal, now)
+        """For signals that come with no survey."""
+        self._observer.judge(signals, now)
 
-    def _excuse(self, signal: Signal, machine: Machine) -> str | None:
-        """Why a signal is no evidence, if it is none."""
-        if signal.is_history:
-            return "from before the first survey; not acted on"
-        if signal.severity == "permanent":
-            return None
-        if machine.state is State.REMEDIATING or (machine.treated and machine.treated.covers(signal)):
-            return "dealt with by its repair"
-        return None
+    def reconsider(self, name: str) -> None:
+        """Call this after changing a machine's record from outside, as a person's decision does."""
+        self._due.add(name)
+        self._admission.count(self.fleet.machines[name])
 
-    def _mention(self, signal: Signal, now: float) -> None:
-        if signal.severity == "contained":
-            self.journal.notice(now, signal.machine, f"{signal} was contained; a repeat will blame the machine")
-        elif signal.kind is Kind.NIC_LOST or signal.unclean_shutdown:
-            self.journal.notice(now, signal.machine, str(signal))
+    @property
+    def next_wake(self) -> float | None:
+        """When time alone may next make a step possible, or a wait too long."""
+        return self._timers[0][0] if self._timers else None
 
-    def _deliver(self, verdict: Verdict, now: float) -> None:
-        if verdict.blames == "machine":
-            self._involved.add(verdict.subject)
-            if not self._lifecycle(self.fleet.machines[verdict.subject], now).blame(verdict):
-                return
-        details = {"blames": verdict.blames, "subject": verdict.subject, "rule": verdict.rule}
-        self.journal.add(now, "verdict", **details, reason=verdict.reason)
-        if verdict.blames == "job":
-            for machine in self._machines():
-                waits = machine.state in (State.HEALTHY, State.CORDONED)
-                if waits and machine.verdict and not self._triage.still_supports(machine.verdict):
-                    machine.verdict = None
-                    self.journal.notice(now, machine.name, f"no longer blamed, since job {verdict.subject} is")
-
-    def _machines(self, limit: Collection[str] | None = None) -> list[Machine]:
-        """The involved machines that may be touched, in the inventory's order."""
-        machines = (self.fleet.machines[name] for name in self._involved if limit is None or name in limit)
-        return sorted((m for m in machines if m.position is not None), key=lambda machine: machine.position or 0)
-
-    def slots_used(self) -> int:
-        return sum(self.fleet.machines[name].state in HOLDS_SLOT for name in self._involved)
+    def _lifecycle(self, machine: Machine, now: float) -> Lifecycle:
+        return Lifecycle(machine, self.fleet, self.policy, self.journal, now)
 
     def advance(self, driver: Driver, now: float) -> list[Step]:
         """Renew the driver's claims, and claim for it every step that can start now."""
         if driver.lease_seconds:
-            self.set_leases(driver, now + driver.lease_seconds)
-        lives = [self._lifecycle(machine, now) for machine in self._machines(driver.limit)]
-        for life in lives:
-            claim = life.machine.claim
-            if claim and claim.driver != driver.name and now >= claim.lease_until:
-                life.machine.claim = None
-                life.abandon(claim.step.action)
-            life.begin()
-        steps = [self._claim(life, driver, now) for life in lives if life.machine.repair and not life.machine.claim]
-
-        queue = sorted((life for life in lives if life.wants_slot()), key=lambda life: life.repair.started_at)
-        free = self.policy.slots - self.slots_used()
-        for place, life in enumerate(queue):
-            if life.repair.goal is not Goal.DRAIN:
-                continue
-            if place < free:
-                life.take_slot(f"slot {self.slots_used() + 1} of {self.policy.slots}")
-                steps.append(self._claim(life, driver, now))
-                continue
-            reason = f"{_NO_SLOT}: the budget is {self.policy.slots}"
-            if not (life.repair.waiting_for or "").startswith(_NO_SLOT):
-                life.repair.needs_person = False
-                self.journal.add(now, "blocked", machine=life.machine.name, reason=reason)
-            life.wait(reason)
-        self._involved -= {life.machine.name for life in lives if not (life.machine.verdict or life.machine.repair)}
+            self.set_leases(driver.name, now + driver.lease_seconds)
+        while self._timers and self._timers[0][0] <= now:
+            self._due.add(heapq.heappop(self._timers)[1])
+        if not self._due:
+            return []
+        due = sorted((self.fleet.machines[name] for name in self._due), key=lambda machine: machine.position or 0)
+        lives = {machine.name: self._lifecycle(machine, now) for machine in due if driver.covers(machine)}
+        self._due.difference_update(lives)
+        for life in lives.values():
+            self._review(life, driver, now)
+        self._admit_cordons(lives, now)
+        steps = [self._claim(life, driver, now) for life in lives.values() if not life.machine.claim]
+        steps += [self._claim(life, driver, now) for life in self._admit_drains(lives, now)]
+        for name, life in lives.items():
+            if life.wake_at is not None:
+                heapq.heappush(self._timers, (life.wake_at, name))
         return [step for step in steps if step]
+
+    def _review(self, life: Lifecycle, driver: Driver, now: float) -> None:
+        """Let lapse what time has ended: another's claim, a port's blame, the wait for the other slices."""
+        machine, settings = life.machine, self.policy.fleet
+        life.review()
+        claim, verdict = machine.claim, machine.verdict
+        if claim and claim.driver != driver.name:
+            # No lease is longer than this, unless the clock has been set back.
+            longest = claim.lease_seconds or self.policy.hosts[machine.name].step_seconds(claim.step.action)
+            claim.lease_until = min(claim.lease_until, now + longest)
+            if now >= claim.lease_until:
+                machine.claim = None
+                life.abandon(claim.step.action)
+            life.wake(claim.lease_until)
+        if verdict and verdict.blames == "port":
+            blame = self._observer.network.port_blame(machine.name, now)
+            if blame:
+                blame.last_at = min(blame.last_at, now)
+                life.wake(blame.last_at + settings.port_seconds)
+            else:
+                machine.verdict = None
+        if verdict and verdict.awaits_fleet:
+            until = verdict.at + settings.slice_wait_seconds
+            verdict.awaits_fleet = now < until and not self._observer.has_heard_fleet_since(verdict.at)
+            life.wake(until)
+
+    def _life(self, lives: dict[str, Lifecycle], name: str, now: float) -> Lifecycle:
+        if name not in lives:
+            lives[name] = self._lifecycle(self.fleet.machines[name], now)
+        return lives[name]
+
+    def _admit_cordons(self, lives: dict[str, Lifecycle], now: float) -> None:
+        for life in lives.values():
+            if life.wants_cordon():
+                self._admission.queue_for_cordon(life.machine)
+        for name in self._admission.next_cordons():
+            life = self._life(lives, name, now)
+            if life.wants_cordon():
+                life.begin()
+                self._admission.count(life.machine)
+        for life in lives.values():
+            capped = life.wants_cordon()
+            if capped and not life.machine.capped:
+                reason = f"not cordoned: {self.policy.cordon_cap} machines are already not healthy, which is the cap"
+                self.journal.notice(now, life.machine.name, reason, rule="L3")
+            life.machine.capped = capped
+
+    def _admit_drains(self, lives: dict[str, Lifecycle], now: float) -> list[Lifecycle]:
+        admission = self._admission
+        for life in lives.values():
+            admission.count(life.machine)
+        waiting = [life for life in lives.values() if life.wants_slot()]
+        for life in waiting:
+            admission.queue_for_slot(life.machine)
+        admitted, reserved = [], []
+        for name in admission.next_drains():
+            life = self._life(lives, name, now)
+            if not life.wants_slot():
+                continue
+            if life.machine.claim:
+                reserved.append(life.machine)
+            else:
+                life.take_slot(f"slot {admission.slots_used - len(reserved) + 1} of {self.policy.slots}")
+                admitted.append(life)
+            admission.count(life.machine, reserved=True)
+        for life in waiting:
+            if life.machine.state is State.CORDONED and not life.machine.claim:
+                self._block(life, f"{_NO_SLOT}: {admission.spent(life.machine.groups)}", now)
+        for machine in reserved:
+            admission.count(machine)
+            admission.queue_for_slot(machine)
+        return admitted
+
+    def _block(self, life: Lifecycle, reason: str, now: float) -> None:
+        if not (life.repair.waiting_for or "").startswith(_NO_SLOT):
+            life.repair.needs_person = False
+            self.journal.add(now, "blocked", machine=life.machine.name, reason=reason)
+        life.wait(reason)
 
     def _claim(self, life: Lifecycle, driver: Driver, now: float) -> Step | None:
         machine, action = life.machine, life.act()
         if action is None:
             return None
+        force = life.starts(action)
         machine.epoch += 1
         deadline = now + self.policy.hosts[machine.name].step_seconds(action)
         token = f"{life.repair.id}:{life.repair.started_at:.0f}:{action}"
         reason = machine.verdict.reason if machine.verdict else machine.reason
         step = Step(
-            machine.name, action, machine.epoch, deadline, token, reason, machine.expected_gpus, machine.treated
+            machine.name, action, machine.epoch, deadline, token, reason, machine.expected_gpus, machine.treated, force
         )
-        machine.claim = Claim(step, driver.name, now + driver.lease_seconds if driver.lease_seconds else deadline)
+        lease_until = now + driver.lease_seconds if driver.lease_seconds else deadline
+        machine.claim = Claim(step, driver.name, lease_until, driver.lease_seconds)
         return step
+
+    def is_current(self, step: Step) -> bool:
+        claim = self.fleet.machines[step.machine].claim
+        return claim is not None and claim.step.epoch == step.epoch
 
     def record(self, step: Step, outcome: Outcome, now: float) -> bool:
         """False, and nothing changes, if the step's claim has passed on."""
-        machine = self.fleet.machines[step.machine]
-        if machine.claim is None or machine.claim.step.epoch != step.epoch:
+        if not self.is_current(step):
             return False
+        machine = self.fleet.machines[step.machine]
         machine.claim = None
-        was_treated = machine.state is State.VALIDATING
         self._lifecycle(machine, now).record(step.action, outcome)
-        if was_treated and step.action is Action.UNCORDON and machine.state is State.HEALTHY:
-            self._triage.close(machine.name)
+        self.reconsider(machine.name)
         return True
 
-    def next_retry(self, driver: Driver) -> float | None:
-        """When the next of a limited number of retries falls due. Other waits have no end that is worth waiting for."""
-        repairs = (m.repair for m in self._machines(driver.limit) if m.repair and not m.claim)
+    def claims(self) -> list[Claim]:
+        return [machine.claim for machine in self.fleet.machines.values() if machine.claim]
+
+    def set_leases(self, driver: str, until: float) -> None:
+        """Renew a driver's claims, or with the present time let the next controller adopt them at once."""
+        for claim in self.claims():
+            if claim.driver == driver:
+                claim.lease_until = until
+
+    def _idle_repairs(self, driver: Driver) -> list[Machine]:
+        machines = self.fleet.machines.values()
+        return [m for m in machines if m.repair and driver.covers(m) and not m.claim and not m.repair.rested]
+
+    def next_retry(self, driver: Driver, now: float) -> float | None:
+        """When the next of a limited number of retries falls due. Other waits have no end worth waiting for."""
+        repairs = (machine.repair for machine in self._idle_repairs(driver))
         tries = self.policy.fleet.tries
         return min(
-            (r.not_before for r in repairs if 0 < r.inconclusive_tries < tries and not r.needs_person), default=None
+            (r.not_before for r in repairs if r and 0 < r.inconclusive_tries < tries and r.not_before > now),
+            default=None,
         )
 
-    def set_leases(self, driver: Driver, until: float) -> None:
-        for machine in self._machines():
-            if machine.claim and machine.claim.driver == driver.name:
-                machine.claim.lease_until = until
-
-    def release(self, name: str, who: str, now: float) -> None:
-        if name not in self.policy.hosts:
-            raise InputError(f"{name} is not a machine of this inventory; `fleethealth status` lists them")
-        self._lifecycle(self.fleet.machines[name], now).release(who)
-        self._triage.close(name)
+    def needs_survey(self, driver: Driver, now: float) -> bool:
+        return any(self._lifecycle(machine, now).needs_look() for machine in self._idle_repairs(driver))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fleethealth.core.model import RUNGS, Action, Machine, Repair
-from fleethealth.core.settings import Policy
+from fleethealth.core.policy import Policy
 
 
 class Choice(NamedTuple):
@@ -23,9 +23,15 @@ def _obstacles(machine: Machine, repair: Repair, policy: Policy) -> dict[Action,
         obstacles[Action.GPU_RESET] = "the driver demands a reboot"
     if machine.look:
         obstacles.update(machine.look.unable)
-    if not policy.rungs_set_up:
-        obstacles.update(policy.hosts[machine.name].not_set_up())
-    return obstacles
+    if machine.silence:
+        obstacles.update(dict.fromkeys(set(RUNGS) - {Action.POWER_CYCLE}, "the machine does not answer"))
+        if machine.silence.lost and not policy.hosts[machine.name].repair_lost:
+            obstacles[Action.POWER_CYCLE] = "the machine is lost, and fleethealth_repair_lost is off"
+    return obstacles | policy.forbidden_rungs(machine.name)
+
+
+def is_usable(rung: Action, machine: Machine, repair: Repair, policy: Policy) -> bool:
+    return rung in policy.hosts[machine.name].ladder and rung not in _obstacles(machine, repair, policy)
 
 
 def next_rung(machine: Machine, repair: Repair, policy: Policy) -> Choice:

@@ -1,14 +1,16 @@
-"""What happens to one blamed machine. Rules L1, L5 and L6 of the manual.
+"""What happens to one blamed machine.
 
-A repair always has one goal. `act` turns the goal into a transition and an action, checking the mode each time;
-`record` turns the action's outcome into the next goal. Slots are handed out by the engine.
+A repair always has one goal. `act` turns the goal into a transition and an action, checking each time what may have
+changed: the mode, a hold, a pause, silence. `record` turns the action's outcome into the next goal. Whether there is
+room for a cordon or a drain is for `admission` to say.
 """
 
-from fleethealth.core import ladder
+from fleethealth.core import ladder, maintenance
 from fleethealth.core.model import (
     RUNGS,
     Action,
     Attempt,
+    Fleet,
     Goal,
     Journal,
     Machine,
@@ -18,29 +20,24 @@ from fleethealth.core.model import (
     Repair,
     Result,
     State,
-    Verdict,
 )
-from fleethealth.core.settings import Policy
-from fleethealth.errors import InputError
+from fleethealth.core.policy import Policy
+from fleethealth.core.transitions import UNTOUCHED, move
 from fleethealth.text import duration
 
-TRANSITIONS = {
-    State.HEALTHY: {State.CORDONED},
-    State.CORDONED: {State.DRAINING, State.HEALTHY},
-    State.DRAINING: {State.REMEDIATING, State.QUARANTINED, State.HEALTHY},
-    State.REMEDIATING: {State.VALIDATING, State.REMEDIATING, State.QUARANTINED},
-    State.VALIDATING: {State.HEALTHY, State.REMEDIATING, State.QUARANTINED},
-    State.QUARANTINED: {State.VALIDATING},
-}
-_UNTOUCHED = (State.CORDONED, State.DRAINING)
+OUTAGES_KEPT = 4
+ATTEMPTS_KEPT = 60
+_AT_REST = (State.HEALTHY, State.QUARANTINED, State.RETIRED)
 
 
 class Lifecycle:
     """One machine at one moment."""
 
-    def __init__(self, machine: Machine, policy: Policy, journal: Journal, now: float) -> None:
-        self.machine, self._policy, self._journal, self._now = machine, policy, journal, now
-        self._mode = policy.hosts[machine.name].mode
+    def __init__(self, machine: Machine, fleet: Fleet, policy: Policy, journal: Journal, now: float) -> None:
+        self.machine, self._fleet, self._policy, self._journal, self._now = machine, fleet, policy, journal, now
+        self._host = policy.hosts[machine.name]
+        # When time alone will next change what can be done.
+        self.wake_at: float | None = None
 
     @property
     def repair(self) -> Repair:
@@ -49,17 +46,19 @@ class Lifecycle:
         return self.machine.repair
 
     def _move(self, state: State, reason: str, **details: str) -> None:
-        machine = self.machine
-        if state not in TRANSITIONS[machine.state]:
-            raise RuntimeError(f"{machine.name} cannot go from {machine.state} to {state}")
-        move = {"from": machine.state.value, "to": state.value}
-        self._journal.add(self._now, "transition", machine=machine.name, **move, reason=reason, **details)
-        machine.state, machine.since, machine.reason = state, self._now, reason
+        move(self.machine, state, reason, self._journal, self._now, **details)
+
+    def wake(self, at: float) -> None:
+        if at > self._now:
+            self.wake_at = min(at, self.wake_at or at)
 
     def _aim(self, goal: Goal) -> None:
+        self.repair.goal, self.repair.goal_since = goal, self._now
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
         repair = self.repair
-        repair.goal, repair.goal_since = goal, self._now
-        repair.inconclusive_tries, repair.not_before = 0, 0
+        repair.inconclusive_tries, repair.not_before, repair.drain_again = 0, 0, False
         repair.waiting_for, repair.needs_person = None, False
 
     def _page(self, reason: str) -> None:
@@ -68,90 +67,183 @@ class Lifecycle:
         self.repair.needs_person = True
 
     def _halt(self, reason: str) -> None:
-        """Nothing more happens until a person changes something."""
-        self.repair.waiting_for = reason
-        self._page(reason)
+        """Nothing more happens until a person changes something. It is said once the running step has ended."""
+        if not self.machine.claim:
+            self.repair.waiting_for = reason
+            self._page(reason)
+
+    def _rest(self, reason: str) -> None:
+        """A wait that somebody chose, which has no deadline and does not count towards one."""
+        self.repair.waiting_for, self.repair.goal_since = reason, self._now
+        self.repair.rested = True
+
+    def _deadline(self) -> float:
+        is_drain = self.machine.state is State.DRAINING or self.repair.drain_again
+        return self.repair.goal_since + (self._host.drain_seconds if is_drain else self._policy.fleet.stuck_seconds)
 
     def wait(self, reason: str) -> None:
         self.repair.waiting_for = reason
-        waited = self._now - self.repair.goal_since
-        if waited >= self._policy.fleet.stuck_seconds:
-            self._page(f"has waited {duration(waited)}: {reason}")
+        if self._now >= self._deadline():
+            self._page(f"has waited {duration(self._now - self.repair.goal_since)}: {reason}")
+        self.wake(self._deadline())
 
-    def blame(self, verdict: Verdict) -> bool:
-        """Returns whether the verdict is news."""
-        machine, standing = self.machine, self.machine.verdict
-        if standing is None:
-            machine.verdict = verdict
-            return True
-        verdict.demands_reboot |= standing.demands_reboot
-        verdict.permanent |= standing.permanent
-        standing.demands_reboot, standing.permanent = verdict.demands_reboot, verdict.permanent
-        if machine.state is State.VALIDATING and self.repair.relapse is None:
-            self.repair.relapse = verdict
-        if standing.inferred and not verdict.inferred:
-            machine.verdict = verdict
-            return True
-        return False
+    def review(self) -> None:
+        """A clock that was set back must not leave a wait with no end, nor a rest count as waiting."""
+        machine, repair, now = self.machine, self.machine.repair, self._now
+        if machine.treated and machine.treated.at > now:
+            machine.treated = Mark(now, machine.treated.boot_id, machine.treated.log_time)
+        if machine.verdict:
+            machine.verdict.at = min(machine.verdict.at, now)
+        if repair:
+            repair.goal_since = now if repair.rested else min(repair.goal_since, now)
+            repair.not_before, repair.rested = min(repair.not_before, now + self._policy.fleet.retry_seconds), False
+
+    def _hands_off(self) -> str | None:
+        if self.machine.hold:
+            return f"held by {self.machine.hold}"
+        if self._fleet.pause:
+            return f"the fleet was paused by {self._fleet.pause}"
+        return "another store manages it too" if self.machine.look and self.machine.look.rivals else None
+
+    def _is_lost_for_good(self) -> bool:
+        silence = self.machine.silence
+        return silence is not None and silence.lost and not silence.excuse
+
+    def wants_cordon(self) -> bool:
+        machine = self.machine
+        is_blamed = machine.state is State.HEALTHY and machine.verdict is not None
+        excused = machine.silence is not None and machine.silence.excuse is not None
+        return is_blamed and self._host.mode != "observe" and not (excused or self._hands_off())
 
     def begin(self) -> None:
         machine = self.machine
-        if machine.state is State.HEALTHY and machine.verdict and self._mode != "observe":
-            machine.repair = Repair(machine.epoch + 1, self._now, goal_since=self._now)
-            self._move(State.CORDONED, machine.verdict.reason)
+        machine.repair, machine.capped = Repair(machine.epoch + 1, self._now, goal_since=self._now), False
+        self._move(State.CORDONED, machine.verdict.reason if machine.verdict else "")
+
+    def _may_begin_drain(self) -> bool:
+        now, zone = self._now, self._host.timezone
+        if self._policy.simulated:
+            now, zone = now + maintenance.A_MONDAY, "UTC"
+        closed_for = maintenance.seconds_until_open(self._host.windows, zone, now)
+        if closed_for:
+            self._rest("it waits for a maintenance window")
+            self.wake(self._now + closed_for)
+        return not closed_for
 
     def wants_slot(self) -> bool:
         """Whether this cordoned machine is to be drained. If not, the reason is left on its repair."""
-        if self.machine.state is not State.CORDONED or self.machine.verdict is None:
+        machine, verdict = self.machine, self.machine.verdict
+        if machine.state is not State.CORDONED or verdict is None or self.repair.goal is not Goal.DRAIN:
             return False
-        if self.repair.goal is Goal.CORDON:
-            # A cordon on its way keeps its place in the queue, so that SSH's timing does not decide the order.
-            return self._mode == "repair" and self.machine.claim is not None and self.repair.waiting_for is None
-        if self.repair.goal is not Goal.DRAIN:
+        repair = self.repair
+        if self._hands_off() or (machine.silence and not (self._is_lost_for_good() and self._host.repair_lost)):
             return False
-        choice = ladder.next_rung(self.machine, self.repair, self._policy)
-        if self._mode != "repair":
-            self._halt(f"fleethealth_mode is {self._mode}, so it is not repaired")
-        elif choice.rung is None:
+        # A cordon on its way keeps its place in the queue, so that SSH's timing does not decide the order.
+        if not (repair.cordoned or machine.silence or (machine.claim and not repair.attempts)):
+            return False
+        if verdict.blames == "port":
+            self._rest("it stays cordoned while its port is blamed")
+        elif self._host.mode != "repair":
+            self._halt(f"fleethealth_mode is {self._host.mode}, so it is not repaired")
+        elif not repair.released and not (choice := ladder.next_rung(machine, repair, self._policy)).rung:
             self._halt(f"no rung can be used, so it is not drained ({choice.explain_skips()})")
-        return self._mode == "repair" and choice.rung is not None
+        elif verdict.awaits_fleet:
+            self._rest("the rest of the fleet may yet show that its jobs are to blame")
+        else:
+            return self._may_begin_drain()
+        return False
 
     def take_slot(self, reason: str) -> None:
         self._aim(Goal.DRAIN)
         self._move(State.DRAINING, reason)
 
     def act(self) -> Action | None:
-        machine, repair = self.machine, self.repair
-        if machine.state is State.QUARANTINED:
+        machine = self.machine
+        if machine.state in _AT_REST:
             return None
-        if machine.state in _UNTOUCHED and (machine.verdict is None) != (repair.goal is Goal.UNCORDON):
-            self._aim(Goal.CORDON if machine.verdict else Goal.UNCORDON)
-        if repair.goal is Goal.UNCORDON and repair.relapse:
-            self._burn_in_failed(f"a new fault: {repair.relapse.reason}")
+        repair = self.repair
+        if why := self._hands_off():
+            self._rest(why)
+            return None
+        if machine.state in UNTOUCHED and (machine.verdict is None) != (repair.goal is Goal.UNCORDON):
+            self._aim(Goal.DRAIN if machine.verdict else Goal.UNCORDON)
+        # Once the cordon may have been lifted, the machine may have work again, and the fault begins a new repair.
+        if repair.goal is Goal.UNCORDON and repair.relapse and repair.cordoned:
+            self._note(Action.BURN_IN, Outcome(Result.FAILED, f"it passed, but then: {repair.relapse.reason}"))
+            self._after_failure()
         if repair.goal is Goal.QUARANTINE:
             self._move(State.QUARANTINED, repair.waiting_for or "")
             return None
-        if machine.state is State.CORDONED and repair.goal is Goal.DRAIN:
-            return None
-        disrupts = repair.goal in (Goal.DRAIN, Goal.CLIMB, Goal.RUNG)
-        if self._mode == "observe" or (disrupts and self._mode != "repair"):
-            self._halt(f"fleethealth_mode is {self._mode}, so its repair does not go on")
+        disrupts = repair.goal in (Goal.CLIMB, Goal.RUNG) or repair.drain_again
+        disrupts |= repair.goal is Goal.DRAIN and machine.state is State.DRAINING
+        if self._host.mode == "observe" or (disrupts and self._host.mode != "repair"):
+            self._halt(f"fleethealth_mode is {self._host.mode}, so its repair does not go on")
             return None
         if self._now < repair.not_before:
+            self.wake(repair.not_before)
             return None
-        if repair.goal is Goal.CLIMB:
-            return self._climb()
-        if repair.goal is Goal.RUNG:
-            return self._repeat_rung()
-        if repair.goal is Goal.BURN_IN and machine.state is State.REMEDIATING:
-            self._move(State.VALIDATING, repair.attempts[-1].reason or f"{repair.rung} ran")
-        return Action(repair.goal.value)
+        return self._act_on_silent() if machine.silence else self._act_on_reachable()
 
-    def _repeat_rung(self) -> Action | None:
-        """The settings may have changed while the rung waited."""
-        settings = self._policy.hosts[self.machine.name]
-        allowed = self._policy.rungs_set_up or self.repair.rung not in settings.not_set_up()
-        return self.repair.rung if allowed and self.repair.rung in settings.ladder else self._climb()
+    def _act_on_reachable(self) -> Action | None:
+        machine, repair = self.machine, self.repair
+        if repair.goal is Goal.BURN_IN and machine.state is not State.VALIDATING:
+            self._move(State.VALIDATING, repair.attempts[-1].reason or f"{repair.attempts[-1].action} ran")
+        if repair.goal is Goal.UNCORDON:
+            return Action.UNCORDON
+        if not repair.cordoned:
+            return Action.CORDON
+        if machine.state is State.CORDONED:
+            return None
+        if repair.drain_again:
+            return Action.DRAIN
+        if repair.goal is Goal.DRAIN:
+            has_begun = any(attempt.action is Action.DRAIN for attempt in repair.attempts)
+            return Action.DRAIN if has_begun or self._may_begin_drain() else None
+        return Action.BURN_IN if repair.goal is Goal.BURN_IN else self._rung()
+
+    def _act_on_silent(self) -> Action | None:
+        """Only power can reach it. That is used on one that a rung took down, or on a lost one where allowed."""
+        machine, repair, silence = self.machine, self.repair, self.machine.silence
+        last = repair.attempts[-1] if repair.attempts else None
+        went_down_in_rung = last is not None and last.action in RUNGS and last.result is Result.FAILED
+        is_lost, is_ours = self._is_lost_for_good(), machine.state not in UNTOUCHED
+        may_take = (
+            is_lost
+            and machine.state is State.DRAINING
+            and machine.verdict is not None
+            and ladder.is_usable(Action.POWER_CYCLE, machine, repair, self._policy)
+        )
+        if silence and silence.excuse:
+            self.wait(silence.excuse)
+        elif repair.released and is_lost and is_ours:
+            self._quarantine("it was lost before its burn-in")
+            return self.act()
+        elif not repair.released and (may_take or (is_ours and (is_lost or went_down_in_rung))):
+            if repair.goal not in (Goal.RUNG, Goal.CLIMB):
+                self._aim(Goal.CLIMB)
+            return self._rung() if self._host.mode == "repair" else self.act()
+        elif repair.adopted:
+            return self._rung()  # it may be off, or in mid-flash; these look before they repeat
+        else:
+            self.wait("it does not answer")
+        return None
+
+    def _rung(self) -> Action | None:
+        machine, repair = self.machine, self.repair
+        if repair.goal is Goal.RUNG and repair.rung:
+            # The settings may have changed while the rung waited.
+            allowed = repair.rung in self._host.ladder and repair.rung not in self._policy.forbidden_rungs(machine.name)
+            if allowed and (repair.adopted or ladder.is_usable(repair.rung, machine, repair, self._policy)):
+                return repair.rung
+        return self._climb()
+
+    def needs_look(self) -> bool:
+        """A rung failed, so the machine may be down. Power is not touched before a survey has said who else is."""
+        repair, look, treated = self.machine.repair, self.machine.look, self.machine.treated
+        if not (repair and repair.goal is Goal.CLIMB and repair.attempts and look and treated):
+            return False
+        last = repair.attempts[-1]
+        return last.action in RUNGS and last.result is Result.FAILED and look.at <= treated.at < self._now + 1
 
     def _climb(self) -> Action | None:
         machine, repair = self.machine, self.repair
@@ -159,18 +251,36 @@ class Lifecycle:
             settings = self._policy.fleet
             self._quarantine(f"blamed {settings.repeat_verdicts} times in {duration(settings.repeat_seconds)}")
             return self.act()
-        last = repair.attempts[-1]
-        after = f"{last.action} {last.result}" + (f": {last.reason}" if last.reason else "")
         choice = ladder.next_rung(machine, repair, self._policy)
+        if choice.rung is Action.POWER_CYCLE and self.needs_look():
+            self.wait("it is to be surveyed before its power is touched")
+            return None
+        last = repair.attempts[-1] if repair.attempts else None
+        after = f"{last.action} {last.result}" + (f": {last.reason}" if last.reason else "") if last else ""
+        after = "it was lost" if self._is_lost_for_good() else after
         for rung, reason in choice.skipped.items():
             self._note(rung, Outcome(Result.SKIPPED, reason))
         if choice.rung is None:
             self._quarantine(f"no rung is left after {after}")
             return self.act()
-        repair.rung, repair.relapse = choice.rung, None
+        repair.rung, repair.relapse, repair.adopted = choice.rung, None, False
         self._aim(Goal.RUNG)
         self._move(State.REMEDIATING, after, action=choice.rung.value)
         return choice.rung
+
+    def starts(self, action: Action) -> bool:
+        """Note that the action is claimed. Returns whether it is a drain that may end the jobs."""
+        machine, repair = self.machine, self.repair
+        if action in RUNGS[1:]:
+            machine.outages = [*machine.outages[1 - OUTAGES_KEPT :], (self._now, None)]
+        if action is Action.UNCORDON:
+            repair.cordoned = False  # if its outcome is never heard, the cordon may be gone
+        return action is Action.DRAIN and self._host.drain_force and self._now >= self._deadline()
+
+    def _end_outage(self) -> None:
+        outages = self.machine.outages
+        if outages and outages[-1][1] is None:
+            outages[-1] = (outages[-1][0], self._now)
 
     def _quarantine(self, reason: str) -> None:
         self._aim(Goal.QUARANTINE)
@@ -178,29 +288,33 @@ class Lifecycle:
 
     def _note(self, action: Action, outcome: Outcome) -> None:
         self.repair.attempts.append(Attempt(self._now, action, outcome.result, outcome.reason))
+        del self.repair.attempts[:-ATTEMPTS_KEPT]
         details = {"action": action.value, "result": outcome.result.value, "reason": outcome.reason}
         self._journal.add(self._now, "outcome", machine=self.machine.name, **details)
 
     def record(self, action: Action, outcome: Outcome) -> None:
         repair, result = self.repair, outcome.result
+        self._end_outage()
+        repair.adopted = False
         # A wait can be asked about for days; the journal hears of it once.
-        if result in (Result.DONE, Result.SKIPPED) or outcome.reason != repair.waiting_for:
+        if result in (Result.DONE, Result.SKIPPED, Result.FAILED) or outcome.reason != repair.waiting_for:
             self._note(action, outcome)
         if result is Result.PENDING:
-            repair.not_before = self._now + self._policy.fleet.retry_seconds
-            self.wait(outcome.reason)
+            self._not_yet(action, outcome)
         elif action in RUNGS and result is not Result.INCONCLUSIVE:
-            if result is not Result.SKIPPED:
-                self.machine.treated = Mark(self._now, outcome.boot_id, outcome.log_time)
-            self._aim(Goal.BURN_IN if result is Result.DONE else Goal.CLIMB)
+            self._rung_ended(outcome)
         elif action is Action.BURN_IN and result is Result.FAILED:
-            self._burn_in_failed(None)
+            repair.failed_burn_ins += 1
+            self._after_failure()
         elif result is not Result.DONE:
             self._could_not_run(action, outcome.reason)
         elif action is Action.CORDON:
-            self._aim(Goal.BURN_IN if self.machine.state is State.VALIDATING else Goal.DRAIN)
+            repair.cordoned = True
+            self._start_afresh()
+        elif action is Action.DRAIN and repair.goal is Goal.DRAIN:
+            self._aim(Goal.BURN_IN if repair.released else Goal.CLIMB)
         elif action is Action.DRAIN:
-            self._aim(Goal.CLIMB)
+            repair.drain_again = False
         elif action is Action.UNCORDON:
             self._return_to_service()
         elif self._is_permanent():
@@ -208,14 +322,28 @@ class Lifecycle:
         else:
             self._aim(Goal.UNCORDON)
 
+    def _not_yet(self, action: Action, outcome: Outcome) -> None:
+        repair = self.repair
+        work_came_back = outcome.busy and action is not Action.DRAIN
+        # The first time it is drained at once. Work that keeps coming back is not chased without a pause.
+        if not (work_came_back and repair.waiting_for is None):
+            repair.not_before = self._now + self._policy.fleet.retry_seconds
+        repair.drain_again |= work_came_back
+        self.wait(outcome.reason)
+
+    def _rung_ended(self, outcome: Outcome) -> None:
+        machine = self.machine
+        if outcome.result is not Result.SKIPPED:
+            machine.treated = Mark(self._now, outcome.boot_id, outcome.log_time)
+        if outcome.result is Result.DONE and machine.silence and machine.look:
+            machine.silence, machine.look.reachable, machine.look.error = None, True, None
+        self._aim(Goal.BURN_IN if outcome.result is Result.DONE else Goal.CLIMB)
+
     def _is_permanent(self) -> bool:
         return self.machine.verdict is not None and self.machine.verdict.permanent
 
-    def _burn_in_failed(self, late_reason: str | None) -> None:
+    def _after_failure(self) -> None:
         repair = self.repair
-        if late_reason:
-            self._note(Action.BURN_IN, Outcome(Result.FAILED, late_reason))
-        repair.failed_burn_ins += 1
         if repair.released or self._is_permanent():
             self._quarantine(f"burn_in failed: {repair.attempts[-1].reason}")
         else:
@@ -235,43 +363,23 @@ class Lifecycle:
             self._page(f"{action} could not run in {settings.tries} tries: {reason}")
 
     def abandon(self, action: Action) -> None:
-        """The step's driver has gone. Machines recognise a repeated step; a flash host does not."""
+        """The step's driver has gone. It is asked for again, and its token lets the machine see what already ran."""
         self._journal.notice(self._now, self.machine.name, f"the controller that ran {action} has gone")
-        if action is Action.REIMAGE:
-            self._could_not_run(action, "its controller stopped before it ended")
+        self.repair.adopted = action in (Action.POWER_CYCLE, Action.REIMAGE)
+        self._end_outage()
 
     def _return_to_service(self) -> None:
         machine, repair, verdict = self.machine, self.repair, self.machine.verdict
-        if machine.state in _UNTOUCHED:
+        if machine.state in UNTOUCHED:
             self._move(State.HEALTHY, "its verdict was lifted")
         else:
-            # Jobs faulted, the GPU passed at once: that may well have been the jobs.
-            unproven = verdict is not None and verdict.inferred and not repair.failed_burn_ins
+            # Nothing but jobs or a person's word spoke against the GPU, and it passed at once.
+            unproven = verdict is not None and verdict.rule in ("T3", "person") and not repair.failed_burn_ins
             if not (unproven or repair.released):
                 window = max(self._policy.fleet.repeat_seconds, self._policy.fleet.relapse_seconds)
                 machine.past_repairs = [past for past in machine.past_repairs if self._now - past.ended_at < window]
                 machine.past_repairs.append(PastRepair(repair.started_at, self._now, repair.rung))
             self._move(State.HEALTHY, f"passed its burn-in after {repair.rung or 'its release'}")
             machine.verdict = repair.relapse
+            self._fleet.evidence.close(machine.name)
         machine.repair = None
-
-    def release(self, who: str) -> None:
-        """A person's word that the machine is fine. One that a rung has touched must still pass a burn-in."""
-        machine = self.machine
-        if machine.verdict is None:
-            raise InputError(f"{machine.name} has no verdict, so there is nothing to release")
-        if machine.claim:
-            raise InputError(f"{machine.name} is in the middle of {machine.claim.step.action}; try when that has ended")
-        self._journal.notice(self._now, machine.name, f"released by {who}")
-        machine.expected_gpus = 0
-        if machine.state in (State.HEALTHY, *_UNTOUCHED):
-            # The person has seen only what was surveyed, and no burn-in will follow.
-            look = machine.look
-            machine.treated = Mark(look.at, look.boot_id, look.log_time) if look else None
-            machine.verdict = None
-            return
-        machine.treated = Mark(self._now)
-        machine.verdict.permanent, machine.past_repairs = False, []
-        machine.repair = Repair(machine.epoch + 1, self._now, goal_since=self._now, released=True)
-        if machine.state is not State.VALIDATING:
-            self._move(State.VALIDATING, f"released by {who}")

@@ -25,6 +25,7 @@ class State(StrEnum):
     REMEDIATING = "remediating"
     VALIDATING = "validating"
     QUARANTINED = "quarantined"
+    RETIRED = "retired"
 
 
 HOLDS_SLOT = frozenset({State.DRAINING, State.REMEDIATING, State.VALIDATING, State.QUARANTINED})
@@ -71,6 +72,8 @@ class Signal:
     process: str | None = None
     job: str | None = None
     job_reference: str | None = None
+    # How the job was found. "sole_holder" is a guess: the culprit may have gone, and left a bystander.
+    job_source: str | None = None
     interface: str | None = None
     # For each flap, the earliest and latest time at which it can have gone down.
     flaps: tuple[tuple[float, float], ...] = ()
@@ -82,6 +85,8 @@ class Signal:
     # Found on first contact, and neither recent nor still true: shown, and no evidence.
     is_history: bool = False
     unclean_shutdown: bool = False
+    # Why it was taken for no evidence, if it was. Set when it is judged, and kept for a replay.
+    excuse: str | None = None
 
     @property
     def latest(self) -> float:
@@ -106,6 +111,36 @@ class Look:
     log_time: float | None = None
     # Rungs that this machine cannot do, and why.
     unable: dict[Action, str] = field(default_factory=dict)
+    is_controller: bool = False
+    ssh_interfaces: list[str] = field(default_factory=list)
+    # Ports that have had a carrier in this boot, and are now down or gone.
+    ports_down: list[str] = field(default_factory=list)
+    # Other stores that manage this machine.
+    rivals: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Silence:
+    since: float
+    last_seen_at: float
+    # Only time during which the controller was looking, and nothing else explained the silence.
+    observed: float = 0
+    lost: bool = False
+    # What else explains it: a dead link, or the controller's own network.
+    excuse: str | None = None
+    expected: bool = False
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A person's."""
+
+    at: float
+    who: str
+    why: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.who}: {self.why}" if self.why else self.who
 
 
 @dataclass
@@ -132,6 +167,15 @@ class Verdict:
     permanent: bool = False
     # Drawn from what jobs did, not from the hardware's own word.
     inferred: bool = False
+    # Drawn when only a slice of the fleet had been surveyed.
+    awaits_fleet: bool = False
+    interface: str | None = None
+    opens_ticket: bool = False
+
+    @property
+    def weight(self) -> int:
+        """A weightier verdict replaces a lighter one, which may yet be withdrawn."""
+        return {"T5": 0, "L8": 1, "T3": 2}.get(self.rule, 3)
 
 
 @dataclass(frozen=True)
@@ -145,6 +189,8 @@ class Step:
     reason: str = ""
     expected_gpus: int = 0
     treated: "Mark | None" = None
+    # A drain past its deadline, where the settings allow it to end the jobs.
+    force: bool = False
 
 
 @dataclass(frozen=True)
@@ -153,6 +199,8 @@ class Outcome:
     reason: str = ""
     boot_id: str | None = None
     log_time: float | None = None
+    # Pending because a job holds the GPU.
+    busy: bool = False
 
 
 @dataclass(frozen=True)
@@ -174,6 +222,7 @@ class Claim:
     step: Step
     driver: str
     lease_until: float
+    lease_seconds: float | None = None
 
 
 @dataclass
@@ -187,7 +236,6 @@ class Attempt:
 class Goal(StrEnum):
     """What a repair does next."""
 
-    CORDON = "cordon"
     DRAIN = "drain"
     CLIMB = "climb"
     RUNG = "rung"
@@ -200,14 +248,22 @@ class Goal(StrEnum):
 class Repair:
     id: int
     started_at: float
-    goal: Goal = Goal.CORDON
+    goal: Goal = Goal.DRAIN
     goal_since: float = 0
+    # Whether the machine itself bears the cordon. A lost one cannot until it is back.
+    cordoned: bool = False
+    # Work came back, as enabled services do after a reboot, so the goal waits for another drain.
+    drain_again: bool = False
     rung: Action | None = None
     attempts: list[Attempt] = field(default_factory=list)
     failed_burn_ins: int = 0
     # A fault that came after the last rung.
     relapse: Verdict | None = None
     released: bool = False
+    # The rung's first driver has gone, so it may already have run.
+    adopted: bool = False
+    # It is in a wait that somebody chose, such as a hold or a window.
+    rested: bool = False
     inconclusive_tries: int = 0
     not_before: float = 0
     waiting_for: str | None = None
@@ -238,7 +294,32 @@ class Machine:
     past_repairs: list[PastRepair] = field(default_factory=list)
     expected_gpus: int = 0
     look: Look | None = None
+    # When the last survey of it, good or bad, was judged.
+    judged_at: float | None = None
     cursor: dict[str, Any] | None = None
+    silence: Silence | None = None
+    hold: Decision | None = None
+    # Those of its groups that have a budget. They are kept after it has left the inventory.
+    groups: list[str] = field(default_factory=list)
+    # When its latest reboots, power cycles and reimages began and ended.
+    outages: list[tuple[float, float | None]] = field(default_factory=list)
+    # Blamed, and not cordoned because too many machines are.
+    capped: bool = False
+
+
+@dataclass
+class PortBlame:
+    reason: str
+    last_at: float
+    # Resting on nothing but flaps, which a link may yet explain.
+    by_flaps: bool = False
+
+
+@dataclass
+class Ticket:
+    machine: str
+    at: float
+    reason: str
 
 
 @dataclass
@@ -249,6 +330,8 @@ class Evidence:
     faults_by_job: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     # Machine, then GPU, then job: the time of its last fault there.
     faults_by_gpu: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    # Machine, then job: the time of the last fault that was only guessed to be that job's.
+    guesses: dict[str, dict[str, float]] = field(default_factory=dict)
     # Machine, then GPU: the time of a contained memory error.
     contained_errors: dict[str, dict[str, float]] = field(default_factory=dict)
     # Link: the latest and earliest time of each flap, and its machine, in order.
@@ -256,7 +339,35 @@ class Evidence:
     # Blamed jobs and links, with the time of their last fault or flap.
     blamed_jobs: dict[str, float] = field(default_factory=dict)
     blamed_links: dict[str, float] = field(default_factory=dict)
+    # Machine: the times of its flaps that no link explains.
+    own_flaps: dict[str, list[float]] = field(default_factory=dict)
+    # Machine, then interface: when it was first seen down.
+    ports_down: dict[str, dict[str, float]] = field(default_factory=dict)
+    blamed_ports: dict[str, PortBlame] = field(default_factory=dict)
+    silent_links: list[str] = field(default_factory=list)
+    # Machine, then what it was: the times of faults that blame nobody yet.
+    unexplained: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    # Machine, then rule: when a verdict in shadow was last recorded.
+    shadowed: dict[str, dict[str, float]] = field(default_factory=dict)
     pruned_at: float = 0
+
+    def jobs_seen_on(self, machine: str) -> set[str]:
+        return set(self.guesses.get(machine, ())).union(*self.faults_by_gpu.get(machine, {}).values())
+
+    def close(self, machine: str) -> None:
+        """What was counted on a machine ends with its repair."""
+        for job in self.jobs_seen_on(machine):
+            self.faults_by_job.get(job, {}).pop(machine, None)
+        for counted in (
+            self.faults_by_gpu,
+            self.guesses,
+            self.contained_errors,
+            self.unexplained,
+            self.own_flaps,
+            self.blamed_ports,
+            self.shadowed,
+        ):
+            counted.pop(machine, None)
 
 
 @dataclass
@@ -265,10 +376,17 @@ class Fleet:
 
     machines: dict[str, Machine] = field(default_factory=dict)
     evidence: Evidence = field(default_factory=Evidence)
+    pause: Decision | None = None
+    # No machine answered the last survey, so the fault is more likely the controller's.
+    blind: bool = False
+    unwritten_tickets: list[Ticket] = field(default_factory=list)
+    ticket_failure: str | None = None
+    cleared_out_at: float = 0
     # Kept so that a report needs no inventory.
     budget: int = 0
-    job_blame_seconds: float = 0
-    link_blame_seconds: float = 0
+    group_budgets: dict[str, int] = field(default_factory=dict)
+    # How long a blamed job, link or port is shown; not at all if its rule is in shadow.
+    blame_seconds: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -276,6 +394,11 @@ class Event:
     at: float
     type: str
     details: dict[str, Any]
+
+    @property
+    def subject(self) -> str | None:
+        """The machine, job or link that it is about."""
+        return self.details.get("machine") or self.details.get("subject")
 
     def as_json(self) -> dict[str, Any]:
         return {"at": self.at, "type": self.type, **self.details}
@@ -285,5 +408,6 @@ class Journal(list[Event]):
     def add(self, at: float, event_type: str, **details: Any) -> None:
         self.append(Event(at, event_type, details))
 
-    def notice(self, at: float, machine: str, reason: str) -> None:
-        self.add(at, "notice", machine=machine, reason=reason)
+    def notice(self, at: float, machine: str | None, reason: str, **details: Any) -> None:
+        """One about the whole fleet has no machine."""
+        self.add(at, "notice", machine=machine, reason=reason, **details)

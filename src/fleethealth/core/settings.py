@@ -1,21 +1,33 @@
 """Every setting, with its default and its limits. In an inventory each name has the prefix `fleethealth_`."""
 
-import difflib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils import gpu_check, gpu_probe, incidents, plain_host, rungs
+from ansible_collections.fleethealth.gpu.plugins.module_utils import (
+    flashing,
+    gpu_check,
+    gpu_probe,
+    incidents,
+    plain_host,
+    rungs,
+)
 from ansible_collections.fleethealth.gpu.plugins.module_utils.errors import HostError
 from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier
 from ansible_collections.fleethealth.gpu.plugins.module_utils.values import as_argv, as_names
 from fleethealth import PREFIX
+from fleethealth.core import maintenance
 from fleethealth.core.model import RUNGS, Action
-from fleethealth.errors import InputError
 
 HOUR, DAY = 3600, 86400
 
@@ -30,6 +42,25 @@ def _word(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _count_or_percentage(value: object) -> int | str:
+    text = str(value).replace(" ", "")
+    if re.fullmatch(r"[0-9]{1,9}", text) and int(text) >= 1:
+        return int(text)
+    if re.fullmatch(r"[0-9]{1,3}(\.[0-9]+)?%", text) and 0 < float(text[:-1]) <= 100:
+        return text
+    raise ValueError("must be a whole number of at least 1, or a percentage up to 100%")
+
+
+def share_of(share: int | str, size: int) -> int:
+    return share if isinstance(share, int) else max(1, int(float(share[:-1]) * size / 100 + 1e-9))
+
+
+def _rule(value: object) -> object:
+    return value.upper() if isinstance(value, str) else value
+
+
+Share = Annotated[int | str, BeforeValidator(_count_or_percentage)]
+Rule = Annotated[Literal["T1", "T2", "T3", "T4", "T5", "T6", "T7"], BeforeValidator(_rule)]
 Seconds = Annotated[float, BeforeValidator(_not_a_switch), Field(gt=0, le=366 * DAY)]
 SecondsOrZero = Annotated[float, BeforeValidator(_not_a_switch), Field(ge=0, le=366 * DAY)]
 Count = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=1)]
@@ -46,11 +77,19 @@ class FleetSettings(_Settings):
     """These must be the same on every host."""
 
     state: str = Field("~/.local/state/fleethealth/state.db", min_length=1)
-    """The SQLite file. A relative path starts at the inventory's folder."""
+    """A SQLite file, or a `postgresql://` URL. A relative path starts at the inventory's folder."""
     ticket_dir: str | None = None
-    """Where tickets are written, if not in `tickets` beside the state."""
-    budget: int | str = 2
+    """Where tickets are written, if not in `tickets` beside the SQLite file (under PostgreSQL, the default one)."""
+    journal_seconds: Annotated[float, BeforeValidator(_not_a_switch), Field(ge=DAY, le=36600 * DAY)] = 90 * DAY
+    """How long events and signals are kept."""
+    budget: Share = 2
     """How many machines may be out at once: a count, or a percentage such as `10%`, rounded down to at least 1."""
+    group_budgets: dict[str, Share] = {}
+    """Inventory groups, each with a budget that holds beside the fleet's."""
+    cordon_cap: Share = "50%"
+    """With this many machines not healthy, no more are cordoned. It is never less than the budget plus 1."""
+    shadow_rules: Annotated[tuple[Rule, ...], BeforeValidator(as_names)] = ()
+    """Rules whose verdicts are recorded and not acted on."""
     evidence_seconds: Seconds = DAY
     """How long an application fault or a contained memory error counts."""
     job_machines: Threshold = 3
@@ -65,6 +104,18 @@ class FleetSettings(_Settings):
     """T4: how close together those flaps must be."""
     link_quiet_seconds: Seconds = 600
     """T4: the episode ends after this long with no flap."""
+    port_flaps: Threshold = 3
+    """T5: a machine that flaps this often on its own within `port_seconds` has a bad port."""
+    port_seconds: Seconds = 600
+    """T5: see `port_flaps`. The verdict ends after this long with no more trouble."""
+    port_down_seconds: SecondsOrZero = 60
+    """T5: how long a port in use may stay down."""
+    unexplained_faults: Threshold = 3
+    """T7: this many faults on one machine, from one job or none, give a notice, and twice as many a ticket."""
+    slice_wait_seconds: SecondsOrZero = 600
+    """How long a T3 drain waits for the rest of a fleet that is surveyed in slices."""
+    lost_seconds: Seconds = 300
+    """A machine is lost after this much observed silence."""
     first_contact_seconds: SecondsOrZero = HOUR
     """On first contact, older faults are shown and not acted on."""
     relapse_seconds: SecondsOrZero = DAY
@@ -78,26 +129,11 @@ class FleetSettings(_Settings):
     retry_seconds: Seconds = 10
     """The wait before a step is tried again."""
     stuck_seconds: Seconds = HOUR
-    """A machine that has waited this long, for a slot, a drain or anything else, needs a person."""
-    claim_seconds: Annotated[Seconds, Field(ge=3)] = 30
-    """How long after `fleethealth run` has died another run adopts its steps."""
+    """A machine that has waited this long, for a slot or for anything but a drain, needs a person."""
+    claim_seconds: Annotated[Seconds, Field(ge=1)] = 30
+    """How long after a `fleethealth run` last renewed its claims another adopts them."""
     survey_seconds: Seconds = 30
     """How often `fleethealth run` surveys the fleet while repairs go on."""
-
-    @field_validator("budget", mode="before")
-    @classmethod
-    def _count_or_percentage(cls, value: object) -> int | str:
-        text = str(value).replace(" ", "")
-        if re.fullmatch(r"[0-9]{1,9}", text) and int(text) >= 1:
-            return int(text)
-        if re.fullmatch(r"[0-9]{1,3}(\.[0-9]+)?%", text) and 0 < float(text[:-1]) <= 100:
-            return text
-        raise ValueError("must be a whole number of at least 1, or a percentage up to 100%")
-
-    def slots(self, fleet_size: int) -> int:
-        if isinstance(self.budget, int):
-            return self.budget
-        return max(1, int(float(self.budget[:-1]) * fleet_size / 100 + 1e-9))
 
 
 class HostSettings(_Settings):
@@ -109,6 +145,20 @@ class HostSettings(_Settings):
     """`observe` only reports, `cordon` also closes a blamed machine to new work, and `repair` goes on to mend it."""
     links: dict[str, Names] = {}
     """Each switch or cable that the host is on, with its interfaces there. A bare name means every port."""
+    ssh_link: str | None = None
+    """The link that carries the host's SSH, where the survey cannot tell."""
+    cordon_on_port: bool = False
+    """Cordon the host while T5 blames its port."""
+    intermittent: bool = False
+    """The host is often off, and is never lost."""
+    repair_lost: bool = False
+    """Power-cycle the host when it is lost, though work may still be running on it."""
+    scheduler_server: str | None = None
+    """The name of a cluster whose scheduler the host serves. A cluster's only server is never reimaged."""
+    windows: Annotated[tuple[str, ...], BeforeValidator(maintenance.checked)] = ()
+    """When a drain may begin, each like `Mon-Fri 22:00-06:00`. With none, at any time."""
+    timezone: Annotated[str | None, AfterValidator(maintenance.checked_zone)] = None
+    """The time zone of `windows`, like `Europe/Berlin`, if not the controller's."""
     ladder: tuple[Action, ...] = RUNGS
     """The rungs that may be used, lowest first. One that is not set up is skipped."""
     drain_command: Command = ()
@@ -117,6 +167,10 @@ class HostSettings(_Settings):
     """Run on the host on its return, to start what `drain_command` stopped."""
     drain_wait_seconds: SecondsOrZero = plain_host.DRAIN_WAIT_SECONDS
     """How long one pass waits for jobs to leave. The next pass waits again."""
+    drain_seconds: Seconds = HOUR
+    """A drain's deadline, at which it needs a person and keeps waiting."""
+    drain_force: bool = False
+    """At that deadline, end the jobs with TERM and then KILL."""
     gpu_daemons: Names = ()
     """More process names that may hold the GPU of a drained machine."""
     driver_reload: bool = False
@@ -131,6 +185,8 @@ class HostSettings(_Settings):
     """Run on `flash_host` to reimage this host."""
     flash_host: str = "localhost"
     """Where `reimage_command` runs."""
+    flash_folder: str = flashing.FOLDER
+    """Where `flash_host` records each flash, so that none runs twice."""
     reimage_seconds: Seconds = rungs.REIMAGE_SECONDS
     """How long the flash may take, and then the return."""
     burn_in_seconds: Seconds = gpu_check.BURN_IN_SECONDS
@@ -183,6 +239,12 @@ class HostSettings(_Settings):
             raise ValueError(str(error)) from error
         return value
 
+    @model_validator(mode="after")
+    def _ssh_link_is_declared(self) -> Self:
+        if self.ssh_link is not None and self.ssh_link not in self.links:
+            raise ValueError(f"{PREFIX}ssh_link is {self.ssh_link!r}, which is not one of {PREFIX}links; add it there")
+        return self
+
     def not_set_up(self) -> dict[Action, str]:
         reasons = {Action.POWER_CYCLE: "this release has no power control"}
         if not self.allow_reimage:
@@ -199,10 +261,18 @@ class HostSettings(_Settings):
             return list(self.links)
         return listed or [link for link, names in self.links.items() if not names]
 
+    def links_carrying_ssh(self, interfaces: list[str]) -> list[str]:
+        """`interfaces` are those that a survey found SSH on, if it could tell."""
+        if self.ssh_link:
+            return [self.ssh_link]
+        if interfaces:
+            return list(dict.fromkeys(link for interface in interfaces for link in self.links_of(interface)))
+        return list(self.links) if len(self.links) == 1 else []
+
     def step_seconds(self, action: Action) -> float:
         """The longest that a step can take, with room for Ansible itself."""
         longest = {
-            Action.DRAIN: plain_host.HOOK_SECONDS + self.drain_wait_seconds,
+            Action.DRAIN: plain_host.HOOK_SECONDS + self.drain_wait_seconds + 2 * plain_host.TERM_SECONDS,
             Action.GPU_RESET: 8 * self.reset_seconds,
             Action.REBOOT: self.reboot_seconds,
             Action.REIMAGE: 2 * self.reimage_seconds,
@@ -210,89 +280,3 @@ class HostSettings(_Settings):
             Action.UNCORDON: plain_host.HOOK_SECONDS,
         }
         return longest.get(action, 0) + 300
-
-
-@dataclass(frozen=True)
-class Policy:
-    """The settings of a whole fleet. Hosts are in the inventory's order."""
-
-    fleet: FleetSettings
-    hosts: Mapping[str, HostSettings]
-    # In a simulation no rung needs a command.
-    rungs_set_up: bool = False
-
-    @cached_property
-    def slots(self) -> int:
-        return self.fleet.slots(len(self.hosts))
-
-    @cached_property
-    def link_sizes(self) -> dict[str, int]:
-        sizes: dict[str, int] = {}
-        for host in self.hosts.values():
-            for link in host.links:
-                sizes[link] = sizes.get(link, 0) + 1
-        return sizes
-
-    @classmethod
-    def from_variables(cls, variables: Mapping[str, Mapping[str, Any]], prefix: str = PREFIX) -> Self:
-        """`variables` has each host's settings, without their prefix. Every mistake is reported at once."""
-        mistakes: dict[str, list[str]] = {}
-        fleets: dict[str, FleetSettings] = {}
-        hosts: dict[str, HostSettings] = {}
-        for name, given in variables.items():
-            for_fleet = {key: value for key, value in given.items() if key in FleetSettings.model_fields}
-            for_host = {key: value for key, value in given.items() if key not in for_fleet}
-            fleet = _validated(FleetSettings, for_fleet, name, prefix, mistakes)
-            host = _validated(HostSettings, for_host, name, prefix, mistakes)
-            if fleet and host and host.managed:
-                fleets[name], hosts[name] = fleet, host
-        lines = [f"{mistake}{_where(names, len(variables))}" for mistake, names in mistakes.items()]
-        lines = lines or _disagreements(fleets, prefix)
-        if lines:
-            raise InputError("\n".join(lines))
-        if not hosts:
-            raise InputError(f"the fleet is empty: every host has {prefix}managed set to false")
-        return cls(next(iter(fleets.values())), hosts)
-
-
-def _where(names: list[str], fleet_size: int) -> str:
-    if len(names) == fleet_size:
-        return ""
-    return f" (on {', '.join(names[:3])}{f' and {len(names) - 3} more' if len(names) > 3 else ''})"
-
-
-def explain(error: Mapping[str, Any], known: list[str], prefix: str = "") -> str:
-    """One of pydantic's errors as a sentence."""
-    name = prefix + ".".join(map(str, error["loc"]))
-    if error["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(str(error["loc"][-1]).lower(), known, n=1)
-        return f"{name} is not known; " + (f"did you mean {prefix}{close[0]}?" if close else "correct or remove it")
-    if error["type"] == "missing":
-        return f"{name} is missing; add it"
-    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    problem = problem.replace("valid tuple", "list").replace("valid dictionary", "mapping")
-    # A command can hold a password.
-    shown = "" if "command" in name else f" is {repr(error['input'])[:80]}"
-    return f"{name}{shown}: {problem}"
-
-
-def _validated(
-    model: type[Any], given: Mapping[str, Any], host: str, prefix: str, mistakes: dict[str, list[str]]
-) -> Any:
-    try:
-        return model.model_validate(given)
-    except ValidationError as error:
-        for found in error.errors():
-            sentence = explain(found, [*FleetSettings.model_fields, *HostSettings.model_fields], prefix)
-            mistakes.setdefault(sentence, []).append(host)
-        return None
-
-
-def _disagreements(fleets: Mapping[str, FleetSettings], prefix: str) -> list[str]:
-    lines = []
-    for key in FleetSettings.model_fields:
-        examples = {getattr(settings, key): host for host, settings in reversed(list(fleets.items()))}
-        if len(examples) > 1:
-            values = " but ".join(f"{value!r} on {host}" for value, host in list(examples.items())[:2])
-            lines.append(f"{prefix}{key} is {values}; it is fleet-wide, so set it once, for the group all")
-    return lines

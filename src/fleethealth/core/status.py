@@ -1,13 +1,14 @@
 """The fleet as a person or a script is shown it."""
 
+import math
 from typing import Any
 
 from fleethealth.core.model import HOLDS_SLOT, Fleet, Machine, State
 
 
-def _machine(machine: Machine) -> dict[str, Any]:
+def _reasons(machine: Machine, port_blame: str | None) -> list[str]:
     look, repair, verdict = machine.look, machine.repair, machine.verdict
-    reasons = []
+    reasons = [f"held by {machine.hold}"] if machine.hold else []
     if repair:
         reasons.append(machine.reason if machine.state is State.QUARANTINED or not verdict else verdict.reason)
         if machine.claim:
@@ -16,43 +17,79 @@ def _machine(machine: Machine) -> dict[str, Any]:
             reasons.append(repair.waiting_for)
     elif verdict:
         reasons.append(f"blamed by {verdict.rule} and still in service: {verdict.reason}")
+    if machine.capped:
+        reasons.append("the cordon cap has been reached")
+    if port_blame and not (verdict and verdict.blames == "port"):
+        reasons.append(f"its port is blamed: {port_blame}")
+    if machine.silence and machine.silence.excuse:
+        reasons.append(machine.silence.excuse)
     if look is None:
         reasons.append("not surveyed yet")
     else:
         reasons += [f"not surveyed: {look.error}"] if look.error else look.problems
+        reasons += ["it has no NVIDIA GPU"] if look.platform == "none" else []
     if machine.position is None:
         reasons.append("no longer in the inventory")
+    return list(dict.fromkeys(reasons))
 
+
+def _needs_person(machine: Machine, port_blame: str | None) -> bool:
+    look, repair = machine.look, machine.repair
+    if machine.hold or machine.state is State.RETIRED:
+        return False
+    is_expected_off = machine.silence is not None and machine.silence.expected
+    return (
+        machine.state is State.QUARANTINED
+        or (repair.needs_person or machine.position is None if repair else machine.verdict is not None)
+        or (look is not None and bool(look.error or look.problems) and not is_expected_off)
+        or port_blame is not None
+    )
+
+
+def _machine(machine: Machine, port_blame: str | None) -> dict[str, Any]:
+    look, silence = machine.look, machine.silence
     unseen = look is None or look.error is not None
     # Silence is the other axis, so a machine that has gone silent keeps the state that it was last seen in.
-    silent = look is not None and not look.reachable and machine.cursor is not None
-    needs_person = (
-        machine.state is State.QUARANTINED
-        or (repair.needs_person or machine.position is None if repair else verdict is not None)
-        or (look is not None and bool(look.error or look.problems))
-    )
-    in_doubt = unseen or bool(look and look.problems)
+    keeps_state = silence is not None and machine.cursor is not None
+    is_retired = machine.state is State.RETIRED
+    in_doubt = unseen or is_retired or bool(look and look.problems)
+    reachability = ("lost" if silence.lost else "unreachable") if silence else "reachable"
     return {
         "name": machine.name,
-        "state": "unknown" if machine.state is State.HEALTHY and unseen and not silent else machine.state.value,
-        "reachability": "unknown" if look is None else "reachable" if look.reachable else "unreachable",
-        "reason": "; ".join(reasons) or machine.reason,
-        "health": "faulty" if verdict else "unknown" if in_doubt else "ok",
-        "needs_person": needs_person,
-        "ticket": repair.ticket if repair else None,
+        "state": "unknown" if machine.state is State.HEALTHY and unseen and not keeps_state else machine.state.value,
+        "reachability": "unknown" if look is None or is_retired else reachability,
+        "reason": ("" if is_retired else "; ".join(_reasons(machine, port_blame))) or machine.reason,
+        "health": "faulty" if machine.verdict or port_blame else "unknown" if in_doubt else "ok",
+        "needs_person": _needs_person(machine, port_blame),
+        "held": machine.hold is not None,
+        "ticket": machine.repair.ticket if machine.repair else None,
         "platform": look.platform if look else None,
         "surveyed_at": look.at if look else None,
-        "survey_error": look.error if look else None,
+        "survey_error": look.error if look and not is_retired and not (silence and silence.expected) else None,
     }
 
 
 def describe(fleet: Fleet, now: float) -> dict[str, Any]:
     shown = [machine for machine in fleet.machines.values() if machine.position is not None or machine.repair]
     shown.sort(key=lambda machine: (machine.position is None, machine.position, machine.name))
-    evidence = fleet.evidence
+    evidence, lasts = fleet.evidence, fleet.blame_seconds
+    ports = {
+        name: blame.reason
+        for name, blame in evidence.blamed_ports.items()
+        if now - blame.last_at < lasts.get("port", -math.inf)
+    }
+    holders = [machine for machine in shown if machine.state in HOLDS_SLOT]
+    groups = {
+        group: {"limit": limit, "used": sum(group in machine.groups for machine in holders)}
+        for group, limit in fleet.group_budgets.items()
+    }
     return {
-        "machines": [_machine(machine) for machine in shown],
-        "budget": {"limit": fleet.budget, "used": sum(machine.state in HOLDS_SLOT for machine in shown)},
-        "blamed_jobs": [job for job, at in evidence.blamed_jobs.items() if now - at <= fleet.job_blame_seconds],
-        "blamed_links": [link for link, at in evidence.blamed_links.items() if now - at <= fleet.link_blame_seconds],
+        "machines": [_machine(machine, ports.get(machine.name)) for machine in shown],
+        "budget": {"limit": fleet.budget, "used": len(holders)},
+        "group_budgets": groups,
+        "paused": str(fleet.pause) if fleet.pause else None,
+        "blamed_jobs": [job for job, at in evidence.blamed_jobs.items() if now - at <= lasts.get("job", -math.inf)],
+        "blamed_links": [
+            link for link, at in evidence.blamed_links.items() if now - at <= lasts.get("link", -math.inf)
+        ],
     }

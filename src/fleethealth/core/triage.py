@@ -1,16 +1,14 @@
-"""Who is to blame. Rules T1 to T4 of the manual."""
+"""Whether a GPU fault blames its job or its machine. Rules T1, T2, T3 and T7 of the manual."""
 
 import bisect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from fleethealth.core.model import HARDWARE_KINDS, Evidence, Kind, Signal, Verdict
-from fleethealth.core.settings import Policy
-from fleethealth.text import duration
+from fleethealth.core.policy import Policy
+from fleethealth.text import duration, listed
 
 # One contained error prints a line for each channel that it hits. Lines further apart than this are a repeat.
 CONTAINED_REPEAT_SECONDS = 10
-FLAPS_KEPT_SECONDS = 3600
-PRUNE_SECONDS = 600
 
 
 class Triage:
@@ -24,37 +22,29 @@ class Triage:
         for signal in batch:
             if signal.kind in HARDWARE_KINDS and signal.severity != "contained" and not signal.is_history:
                 self._hardware_times.setdefault(signal.machine, []).append(signal.at)
-        if abs(now - self._evidence.pruned_at) > PRUNE_SECONDS:
+        if abs(now - self._evidence.pruned_at) > self._settings.evidence_seconds / 4:
             self._prune(now)
 
     def judge(self, signal: Signal, machine_is_blamed: bool, now: float) -> list[Verdict]:
         if signal.kind in HARDWARE_KINDS:
             return self._hardware(signal, now)
-        if now - signal.latest > self._settings.evidence_seconds:
+        settings = self._settings
+        if signal.unclean_shutdown:
+            return self._count_unexplained(signal, "a boot had no clean shutdown", settings.repeat_seconds, 1, now)
+        if signal.kind is not Kind.APP_FAULT or now - signal.latest > settings.evidence_seconds:
             return []
-        if signal.kind is Kind.APP_FAULT and signal.job is not None:
-            return self._application(signal, signal.job, machine_is_blamed, now)
-        if signal.kind is Kind.LINK_FLAP:
-            links = self._policy.hosts[signal.machine].links_of(signal.interface)
-            flaps = signal.flaps or ((signal.at, signal.at),)
-            return [v for link in links for flap in flaps for v in self._flap(link, signal.machine, *flap, now)]
-        return []
+        job = signal.job
+        verdicts = self._application(signal, job, machine_is_blamed, now) if job else []
+        if verdicts or machine_is_blamed or (job and self._is_blamed(job, signal.latest)):
+            return verdicts
+        what = f"job {job} keeps faulting here" if job else "faults from no known job"
+        return self._count_unexplained(signal, what, settings.evidence_seconds, settings.unexplained_faults, now)
 
     def still_supports(self, verdict: Verdict) -> bool:
         """False once so many of a T3 verdict's jobs have been blamed that too few are left."""
         return not verdict.inferred or len(self._jobs_on(verdict.subject, verdict.gpu, verdict.at)) >= (
             self._settings.gpu_jobs
         )
-
-    def close(self, machine: str) -> None:
-        """What was counted on a machine ends with its repair."""
-        self._evidence.contained_errors.pop(machine, None)
-        for job in self._jobs_seen_on(machine):
-            self._evidence.faults_by_job.get(job, {}).pop(machine, None)
-        self._evidence.faults_by_gpu.pop(machine, None)
-
-    def _jobs_seen_on(self, machine: str) -> set[str]:
-        return {job for jobs in self._evidence.faults_by_gpu.get(machine, {}).values() for job in jobs}
 
     def _hardware(self, signal: Signal, now: float) -> list[Verdict]:
         reason = str(signal)
@@ -66,7 +56,7 @@ class Triage:
             if signal.latest - earlier <= CONTAINED_REPEAT_SECONDS:
                 return []
             reason = f"repeated {reason}"
-        for job in self._jobs_seen_on(signal.machine):
+        for job in self._evidence.jobs_seen_on(signal.machine):
             times = self._evidence.faults_by_job.get(job, {}).get(signal.machine, [])
             times[:] = [at for at in times if at < signal.at - self._settings.framing_seconds]
         permanent = signal.severity == "permanent"
@@ -88,7 +78,11 @@ class Triage:
             return []
         soon = self._hardware_times.get(signal.machine, ())
         on_gpu = evidence.faults_by_gpu.setdefault(signal.machine, {}).setdefault(signal.gpu or "", {})
-        on_gpu[job] = max(at, on_gpu.get(job, at))
+        # A guess may blame a job, which costs nothing, but must not drain a machine.
+        if signal.job_source == "sole_holder":
+            evidence.guesses.setdefault(signal.machine, {})[job] = at
+        else:
+            on_gpu[job] = max(at, on_gpu.get(job, at))
         if machine_is_blamed or any(0 <= fault_at - at <= settings.framing_seconds for fault_at in soon):
             return []
         by_machine = evidence.faults_by_job.setdefault(job, {})
@@ -101,38 +95,30 @@ class Triage:
         if len(machines) >= settings.job_machines:
             evidence.blamed_jobs[job] = at
             del evidence.faults_by_job[job]
-            return [Verdict(now, "job", job, "T2", f"it faulted on {len(machines)} machines: {_listed(machines)}")]
+            return [Verdict(now, "job", job, "T2", f"it faulted on {len(machines)} machines: {listed(machines)}")]
+        if len(on_gpu) < settings.gpu_jobs:
+            return []
         jobs = self._jobs_on(signal.machine, signal.gpu, now)
         if len(jobs) >= settings.gpu_jobs:
-            reason = f"{len(jobs)} different jobs faulted on one GPU: {_listed(jobs)}"
+            reason = f"{len(jobs)} different jobs faulted on one GPU: {listed(jobs)}"
             return [Verdict(now, "machine", signal.machine, "T3", reason, signal.gpu, inferred=True)]
         return []
 
-    def _flap(self, link: str, machine: str, earliest: float, latest: float, now: float) -> list[Verdict]:
-        evidence, settings = self._evidence, self._settings
-        needed = min(settings.link_machines, self._policy.link_sizes[link])
-        # A flap that only a counter showed, between surveys far apart, cannot be said to coincide with anything.
-        if needed < 2 or latest - earliest > settings.link_quiet_seconds:
+    def _count_unexplained(
+        self, signal: Signal, what: str, seconds: float, for_notice: int, now: float
+    ) -> list[Verdict]:
+        """T7: a notice at the threshold, and a ticket at twice that, after which the count begins again."""
+        if not signal.is_new:
             return []
-        last = evidence.blamed_links.get(link)
-        if last is not None and latest - last <= settings.link_quiet_seconds:
-            evidence.blamed_links[link] = max(last, latest)
+        times = self._evidence.unexplained.setdefault(signal.machine, {}).setdefault(what, [])
+        times[:] = [*(at for at in times if signal.at - at <= seconds), signal.at]
+        count = len(times)
+        if count not in (for_notice, 2 * for_notice):
             return []
-        flaps = evidence.flaps.setdefault(link, [])
-        bisect.insort(flaps, (latest, earliest, machine))
-        window = settings.link_seconds
-        start = bisect.bisect_left(flaps, (earliest - window,))
-        end = bisect.bisect_left(flaps, (latest + window + settings.link_quiet_seconds + 1,))
-        near = [flap for flap in flaps[start:end] if flap[1] <= latest + window]
-        for opens in sorted({flap[0] for flap in near if flap[0] <= latest}):
-            together = [flap for flap in near if flap[0] >= opens and flap[1] <= opens + window]
-            machines = list(dict.fromkeys(flap[2] for flap in together))
-            if len(machines) >= needed:
-                evidence.blamed_links[link] = max(flap[0] for flap in together)
-                del evidence.flaps[link]
-                span = duration(max(window, *(flap[0] - flap[1] for flap in together)))
-                return [Verdict(now, "link", link, "T4", f"{_listed(machines)} flapped within {span}")]
-        return []
+        if count > for_notice:
+            times.clear()
+        reason = f"{what} ({count} in {duration(seconds)})"
+        return [Verdict(now, "nobody", signal.machine, "T7", reason, opens_ticket=count > for_notice)]
 
     def _prune(self, now: float) -> None:
         evidence, oldest = self._evidence, now - self._settings.evidence_seconds
@@ -145,10 +131,11 @@ class Triage:
         for gpus in evidence.faults_by_gpu.values():
             for gpu, jobs in gpus.items():
                 gpus[gpu] = {job: at for job, at in jobs.items() if at >= oldest}
+        for machine, jobs in evidence.guesses.items():
+            evidence.guesses[machine] = {job: at for job, at in jobs.items() if at >= oldest}
         evidence.blamed_jobs = {job: at for job, at in evidence.blamed_jobs.items() if at >= oldest}
-        for flaps in evidence.flaps.values():
-            del flaps[: bisect.bisect_left(flaps, (now - FLAPS_KEPT_SECONDS,))]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+        longest = now - max(self._settings.evidence_seconds, self._settings.repeat_seconds)
+        for machine, counts in list(evidence.unexplained.items()):
+            evidence.unexplained[machine] = {
+                what: times for what, times in counts.items() if times and times[-1] >= longest
+            }

@@ -158,6 +158,7 @@ class Lab:
             "driver_reload": True,
             "allow_reimage": True,
             "reimage_command": flash,
+            "flash_folder": str(folder / "flashes"),
             "burn_in_command": ["gpu-worker"],
             "burn_in_seconds": 0.2,
             "retry_seconds": 2,

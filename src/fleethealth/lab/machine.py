@@ -16,7 +16,7 @@ from typing import Any
 
 from fleethealth.lab.boards import BOARDS
 
-TOOLS = ("nvidia-smi", "systemctl", "rmmod", "modprobe", "stop-jobs", "gpu-worker")
+TOOLS = ("nvidia-smi", "systemctl", "rmmod", "modprobe", "kill", "stop-jobs", "gpu-worker")
 _XID = re.compile(r"(NVRM: Xid \([^)]*\): \d+), (?:pid=[^,]*, )?(?:name=[^,]*, )?")
 _NOTIFIER = re.compile(r"(error notifier set to \d+ for ch \d+).*")
 _FIRST_JOB_PID = 40000

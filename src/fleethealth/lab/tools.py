@@ -4,6 +4,7 @@ Usage: python -m fleethealth.lab.tools LAB MACHINE TOOL [ARGUMENT...]
 """
 
 import json
+import shutil
 import sys
 import time
 import uuid
@@ -80,6 +81,13 @@ def systemctl(machine: Machine, arguments: list[str]) -> int:
     return 0
 
 
+def kill(machine: Machine, arguments: list[str]) -> int:
+    for process in machine.jobs():
+        if process.name in arguments:
+            shutil.rmtree(process)
+    return 0
+
+
 def stop_jobs(machine: Machine, _arguments: list[str]) -> int:
     machine.stop_jobs()
     return 0
@@ -114,7 +122,7 @@ def flash(machine: Machine, _arguments: list[str]) -> int:
 
 _TOOLS: dict[str, Callable[[Machine, list[str]], int]] = {
     tool.__name__.replace("_", "-"): tool
-    for tool in (nvidia_smi, rmmod, modprobe, systemctl, stop_jobs, gpu_worker, flash)
+    for tool in (nvidia_smi, rmmod, modprobe, systemctl, kill, stop_jobs, gpu_worker, flash)
 }
 
 if __name__ == "__main__":

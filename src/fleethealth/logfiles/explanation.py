@@ -1,5 +1,6 @@
 """What a saved log's incidents mean, and what to do about them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict
 
@@ -23,6 +24,7 @@ _MEANING = {
     "nic_lost": "The network card left the PCI bus. Power-cycle the machine, and check its cooling and firmware.",
     "info": "It blames nobody by itself.",
 }
+_BROKEN_INSTALL = re.compile(r"API mismatch|RmInitAdapter failed! \(0x\w+:0x56:", re.I)
 _BY_SEVERITY = {
     "contained": "The error was contained to one program: restart that. Repair the machine only if it repeats.",
     "permanent": "The GPU could not replace the failed memory, and no reset mends that. Have it replaced.",
@@ -58,6 +60,10 @@ def caveats(report: Report) -> Iterator[str]:
 
 
 def hints(report: Report) -> Iterator[str]:
+    if report.links_left_down:
+        yield f"Hint: at the end of the log, still down: {', '.join(report.links_left_down)}. Check it if it is in use."
+    if any(_BROKEN_INSTALL.search(line) for found in report.found for line in found.incident.lines):
+        yield "Hint: the driver does not match its libraries, its firmware or this GPU; redo its installation."
     if report.out_of_memory_lines:
         yield (
             f"Hint: the driver ran out of memory ({counted(report.out_of_memory_lines, 'line')}). That blames nobody, "

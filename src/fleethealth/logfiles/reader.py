@@ -19,7 +19,9 @@ _BUG_REPORT = (b"nvidia bug report log file", b"scanning kernel log files for nv
 _BUG_REPORT_SECTION = re.compile(r"\s*(?:\S*/var/log/\S+|journalctl -b \S+|\S*dmesg):\s*$")
 _RELATIVE_TIME = re.compile(rb"^\[ *\+\d", re.M)
 # As people retype it. Only in a saved log: on a machine, a program could name itself so.
-_RETYPED_XID = re.compile(r"(?:NVRM:? )?Xid:? ?(?:\([^)]{0,40}\):? ?)?(\d{1,5})\b[,:]? ?(.*)", re.I | re.S | re.A)
+_RETYPED_XID = re.compile(
+    r"(?:NVRM:? )?Xid:? ?(?:\([^)]{0,40}\):? ?)?(\d{1,5})(?:[,:]| -| \(|$) ?(.*)", re.I | re.S | re.A
+)
 # How common messages begin, for logs with no wrapper at all, such as `dmesg -t` prints.
 _BARE_KERNEL_MESSAGE = re.compile(
     r"NVRM|nvgpu:|nvidia[-_]\w+:|[\w-]+ (?:[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d|[0-9a-f]{6,}\.\w+|\d+-[\d.]+:)"
@@ -42,6 +44,7 @@ class Found:
 class Report:
     found: list[Found] = field(default_factory=list)
     has_kernel_lines: bool = False
+    links_left_down: list[str] = field(default_factory=list)
     out_of_memory_lines: int = 0
     user_space_faults: int = 0
     lines_cut: int = 0
@@ -55,7 +58,7 @@ class LogReader:
         self.report = Report()
         self._collapsers: dict[tuple[int, str | None], Collapser] = {}
         self._stamps: dict[str, str | None] = {}
-        self._is_bug_report = False
+        self._is_bug_report = self._has_boot = False
         self._section, self._taken, self._seconds = 0, 0, 0.0
 
     def _classify(self, message: str) -> Line | None:
@@ -112,6 +115,8 @@ class LogReader:
                 self._take(raw.decode("utf-8", "replace"), following)
         self.report.lines_cut, self.report.broken = blocks.lines_cut, blocks.broken
         self.report.found = self._found()
+        down = (name for collapser in self._collapsers.values() for name in collapser.links_left_down())
+        self.report.links_left_down = sorted(set(down))
         return self.report
 
     def _look_for_kernel_lines(self, block: bytes, lowered: bytes) -> None:
@@ -132,6 +137,7 @@ class LogReader:
         entry = self._unwrapper.unwrap(text)
         self._seconds = self._seconds if entry.seconds is None else entry.seconds
         if _BOOT.match(entry.message):
+            self._has_boot = True
             for (_section, host), collapser in self._collapsers.items():
                 if entry.host in (None, host):
                     collapser.close_until()
@@ -144,6 +150,8 @@ class LogReader:
         key = (self._section, entry.host)
         if key not in self._collapsers:
             self._collapsers[key] = Collapser(limit=INCIDENT_LIMIT)
+        if self._has_boot and self._collapsers[key].is_first_training(line, self._seconds):
+            return
         self._taken += 1
         begun = self._collapsers[key].add(line, entry.message, self._seconds, str(self._taken))
         if begun:

@@ -9,9 +9,10 @@ from ansible_collections.fleethealth.gpu.plugins.module_utils import journal
 from ansible_collections.fleethealth.gpu.plugins.module_utils.log_sources import journal_record, kmsg_record
 
 _DAY = 86400
+_NOT_HOSTS = ("kernel", "nvgpu", "nvrm", "kern")
 _TIME_OF_DAY = r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d{1,9})?))?"
 # Months and weekdays may be in any language, so they are only told apart, not understood.
-_NAME = r"(?:[^\W\d]{2,12}\.?|\d{1,2}月)"
+_NAME = r"(?:[^\W\d]{2,12}\.?|\d{1,2}[月월]|[^\x00-\x7f])"
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -23,7 +24,10 @@ _PRIORITY = _compile(r"<(\d{1,3})>(?:1 (?=\d{4}-))? ?")
 _FACILITY = _compile(r"(?:(\S{1,64}): )?(kern|user|daemon|syslog|auth) ?[:.] ?[a-z]{3,7} ?:? ")
 _UPTIME = _compile(r"\[ ?(\+)?(\d{1,12}[.,]\d{1,9}) ?(?:< ?[\d.]{1,20}>)?\] ?")
 _CALLER = _compile(r"\[ ?[TC]\d{1,10}\] ?")
-_ISO = _compile(r"\[?(?:[a-z]{3} )?(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?)(Z|[+-]\d\d:?\d\d| UTC)?\]?:? ?")
+_ISO = _compile(
+    r"\[?(?:[a-z]{3} )?(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?)"
+    r"(Z|[+-]\d\d:?\d\d|(?-i: (?!NVRM)[A-Z]{3,5}(?= \S+ kernel)))?\]?:? ?"
+)
 _DATED = _compile(
     rf"\[?(?:{_NAME} )?(?P<month>{_NAME}) ?(?P<day>\d{{1,2}}) {_TIME_OF_DAY}(?: (?P<year>\d{{4}})\b)?\]? ?"
 )
@@ -36,6 +40,12 @@ _GPU_DRIVER = _compile(r"\b(?:NVRM:? |nvgpu: |nvidia-nvswitch\d)")
 # Where a wrapper can begin after a prefix that we do not know, such as grep's, pdsh's or a quotation's.
 _LATER_WRAPPER = _compile(r"(?<=[ :>|\"'`,;])(?:\[ ?\d{1,12}\.\d{6}\]|\[\w{3} \w{3} \d|kernel: )")
 _PREFIX_LIMIT = 160
+# grep's file name and line number, or the host that pdsh and its kin print.
+_SOURCE = _compile(
+    r"(?:(?P<host>[a-z][\w.-]{0,63}): (?=\[|<\d|[a-z]{3} \d)"
+    r"|\S{0,200}[./]\S{0,60}?:(?:\d{1,9}:)?(?=\[|[a-z]{3} \d|\d{4}-))"
+)
+_AFTER_KERNEL_TAG = _compile(r"message repeated \d+ times: \[ ?|<[0-7]>|: ")
 
 
 @dataclass(slots=True)
@@ -74,7 +84,9 @@ class Unwrapper:
     """Reads one file's lines in order, since a time can be relative to the line before."""
 
     def __init__(self) -> None:
+        # For each month, the number of the day before its first.
         self._months: dict[str, int] = {}
+        self._latest_day = 0
         self._last_seconds = 0.0
 
     def unwrap(self, line: str) -> Entry:
@@ -82,6 +94,8 @@ class Unwrapper:
         entry = _from_json(line) if line.startswith("{") else None
         if entry is None:
             entry = Entry(line)
+            if (source := _SOURCE.match(line)) and (source["host"] or "").lower() not in _NOT_HOSTS:
+                entry.message, entry.host = line[source.end() :], source["host"]
             self._peel(entry)
             if entry.origin != "program":
                 self._skip_unknown_prefix(entry)
@@ -123,6 +137,8 @@ class Unwrapper:
         if match := self._take(entry, _KERNEL_TAG):
             entry.host, entry.origin = entry.host or match[1], entry.origin or "kernel"
             self._take_uptime(entry)
+            if self._take(entry, _AFTER_KERNEL_TAG):
+                self._take_uptime(entry)
         elif _PROGRAM_TAG.match(entry.message) or (is_syslog and self._names_program(entry.message)):
             entry.origin = "program"
 
@@ -141,7 +157,7 @@ class Unwrapper:
 
     def _take_facility(self, entry: Entry) -> None:
         if match := self._take(entry, _FACILITY):
-            entry.host, entry.origin = match[1], "kernel" if match[2].lower() == "kern" else "user"
+            entry.host, entry.origin = match[1] or entry.host, "kernel" if match[2].lower() == "kern" else "user"
 
     def _take_uptime(self, entry: Entry) -> None:
         if match := self._take(entry, _UPTIME):
@@ -153,15 +169,18 @@ class Unwrapper:
     def _take_date(self, entry: Entry) -> bool:
         if match := self._take(entry, _ISO):
             try:
-                moment = datetime.fromisoformat(match[1].upper() + (match[2] or "").upper().replace(" UTC", "Z"))
+                moment = datetime.fromisoformat(
+                    match[1].upper() + ("" if (match[2] or " ")[0] == " " else match[2].upper())
+                )
                 entry.seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
             except (ValueError, OverflowError):
                 entry.seconds = None
         elif match := self._take(entry, _DATED):
             month = match["month"].lower()
             if len(self._months) < 100:
-                self._months.setdefault(month, len(self._months))
-            entry.seconds = (self._months.get(month, 0) * 31 + int(match["day"])) * _DAY + _seconds_of_day(match)
+                self._months.setdefault(month, self._latest_day)
+            day = self._months.get(month, 0) + int(match["day"])
+            self._latest_day, entry.seconds = max(day, self._latest_day), day * _DAY + _seconds_of_day(match)
         elif match := self._take(entry, _UNIX):
             entry.seconds = float(match[1])
         elif match := self._take(entry, _CLOCK):

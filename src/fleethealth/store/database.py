@@ -1,92 +1,82 @@
 """Opening the store, bringing its schema up to date, and its transactions."""
 
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Self
 
 from pydantic import ValidationError
-from sqlalchemy import Connection, Engine, NullPool, StaticPool, create_engine, inspect, text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection, inspect, select, text
+from sqlalchemy.exc import DBAPIError, NoResultFound
 
-from fleethealth.core.model import Event
-from fleethealth.errors import FleetHealthError, InputError
+from fleethealth.core.model import Event, Signal
+from fleethealth.errors import InputError
 from fleethealth.store import schema
+from fleethealth.store.backends import Backend, Sqlite, StoreError
 from fleethealth.store.records import Records
 
-LOCK_WAIT_SECONDS = 20
-EVENTS_PER_PAGE = 5000
+PAGE = 2000
 _MIGRATIONS = Path(__file__).parent / "migrations"
-_FIXES = {
-    "SQLITE_BUSY": "another process is holding it; try again",
-    "SQLITE_FULL": "free some disk space",
-    "SQLITE_NOTADB": "correct fleethealth_state, or restore the file from a backup",
-    "SQLITE_CORRUPT": "restore the file from a backup",
-}
-
-
-class StoreError(FleetHealthError):
-    pass
-
-
-def state_path(location: str, base: Path | None = None) -> Path:
-    if "://" in location:
-        raise InputError("the state must be the path of a SQLite file; this release takes no database URL")
-    return ((base or Path.cwd()) / Path(location).expanduser()).absolute()
 
 
 class Store:
-    def __init__(self, path: Path, engine: Engine) -> None:
-        self.path, self._engine = path, engine
+    def __init__(self, backend: Backend, read_only: bool = False) -> None:
+        self.backend = backend
+        with self._explaining():
+            self._engine = backend.engine(read_only)
 
     @classmethod
-    def open(cls, path: Path, create: bool = True) -> Self:
+    def open(cls, backend: Backend) -> Self:
+        """Makes the store if there is none, and migrates an older one."""
+        store = cls(backend)
+        store._migrate()
+        return store
+
+    @classmethod
+    def find(cls, backend: Backend) -> Self | None:
+        """None where no store has been made."""
+        return cls.open(backend) if cls._is_made(backend) else None
+
+    @classmethod
+    def _is_made(cls, backend: Backend) -> bool:
         try:
-            if path.is_dir():
-                raise InputError(f"the state {path} is a folder; name a file in it, such as {path / 'state.db'}")
-            if not create and not path.exists():
-                raise InputError(f"there is no state at {path}; `fleethealth run` makes it, or name another by --state")
-            path.parent.mkdir(parents=True, exist_ok=True)
+            if not backend.exists():
+                return False
         except OSError as error:
-            raise StoreError(f"cannot use the state {path}: {error.strerror}; check {error.filename}") from error
-
-        def connect() -> sqlite3.Connection:
-            return sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS, isolation_level=None)
-
-        store = cls(path, create_engine("sqlite://", creator=connect, poolclass=NullPool))
-        store._migrate()
-        return store
+            raise StoreError(f"cannot use the state {backend}: {error.strerror}; check its folder") from error
+        store = cls(backend)
+        with store._connection(write=False) as connection:
+            return store._revision(connection) is not None
 
     @classmethod
-    def scratch_copy(cls, path: Path) -> Self:
-        """A copy in memory, for check mode. The file is not made, migrated or written."""
-        memory = sqlite3.connect(":memory:", isolation_level=None)
-        store = cls(path, create_engine("sqlite://", creator=lambda: memory, poolclass=StaticPool))
-        with store._explaining():
-            if path.exists():
-                with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", LOCK_WAIT_SECONDS, uri=True)) as stored:
-                    stored.execute("SELECT 1 FROM sqlite_master")  # `backup` would wait for a lock without end
-                    stored.backup(memory)
-        store._migrate()
-        return store
+    def scratch_copy(cls, backend: Backend) -> Self:
+        """The fleet's state in memory, for check mode. The store itself is not made, migrated or written."""
+        copy = cls.open(Sqlite(None))
+        if cls._is_made(backend):
+            with cls(backend, read_only=True)._connection(False) as source, copy._connection(True) as target:
+                for table in (schema.documents, schema.machines, schema.signals):
+                    target.execute(table.delete())
+                    for rows in source.execute(select(table)).mappings().partitions(PAGE):
+                        target.execute(table.insert(), [dict(row) for row in rows])
+        return copy
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except (DBAPIError, sqlite3.Error, OSError) as error:
+        except (DBAPIError, OSError) as error:
             cause = getattr(error, "orig", error)
-            fix = _FIXES.get(getattr(cause, "sqlite_errorname", ""), "check the file, its folder and their owner")
-            raise StoreError(f"cannot use the state {self.path}: {cause}; {fix}") from error
-        except ValidationError as error:
-            raise StoreError(f"the state {self.path} holds a damaged record; restore it from a backup") from error
+            said = " ".join(str(cause).split())
+            raise StoreError(f"cannot use the state {self.backend}: {said}; {self.backend.fix_for(cause)}") from error
+        except (ValidationError, JSONDecodeError, NoResultFound) as error:
+            raise StoreError(f"the state {self.backend} holds a damaged record; restore it from a backup") from error
 
     @contextmanager
     def _connection(self, write: bool) -> Iterator[Connection]:
         with self._explaining(), self._engine.begin() as connection:
             # A writer locks before it reads, so that two controllers cannot both take the last slot.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            self.backend.begin(connection, write)
             yield connection
 
     @contextmanager
@@ -94,12 +84,28 @@ class Store:
         with self._connection(write) as connection:
             yield Records(connection)
 
-    def events(self, subject: str | None = None) -> Iterator[Event]:
+    def check(self) -> None:
+        with self._connection(write=False) as connection:
+            if damage := self.backend.damage(connection):
+                raise StoreError(f"the state {self.backend} is damaged ({damage}); restore it from a backup")
+
+    def events(self, subject: str | None = None, types: tuple[str, ...] = ()) -> Iterator[Event]:
         """Oldest first. Read a page at a time, so that a slow reader holds up no controller."""
         after = 0
         while True:
             with self.transaction(write=False) as records:
-                page = records.events(after, EVENTS_PER_PAGE, subject)
+                page = records.events(after, PAGE, subject, types)
+            if not page:
+                return
+            yield from page.values()
+            after = max(page)
+
+    def batches(self) -> Iterator[tuple[float, list[Signal]]]:
+        """Each survey's signals as they were judged, and when."""
+        after = 0
+        while True:
+            with self.transaction(write=False) as records:
+                page = records.batches(after, PAGE)
             if not page:
                 return
             yield from page.values()
@@ -109,24 +115,24 @@ class Store:
         tables = inspect(connection).get_table_names()
         if not tables:
             return None
-        if not {"alembic_version", "machines"} <= set(tables):
-            raise InputError(f"{self.path} is another program's database; correct fleethealth_state")
-        return str(connection.scalar(text("SELECT version_num FROM alembic_version")))
+        if not {"alembic_version", "machines", "documents"} <= set(tables):
+            raise InputError(f"{self.backend} is another program's database; name an empty one in fleethealth_state")
+        revision = str(connection.scalar(text("SELECT version_num FROM alembic_version")))
+        if revision > schema.REVISION:
+            raise StoreError(
+                f"the state {self.backend} is from a newer release (schema {revision}); upgrade fleethealth"
+            )
+        return revision
 
-    def _migrate(self) -> None:
+    def _migrate(self, to: str = schema.REVISION) -> None:
         with self._connection(write=False) as connection:
-            if self._revision(connection) == schema.REVISION:
+            if self._revision(connection) == to:
                 return
         # Alembic takes longer to import than a whole report takes to print.
         from alembic import command
         from alembic.config import Config
 
         with self._connection(write=True) as connection:
-            revision = self._revision(connection)
-            if revision is not None and revision > schema.REVISION:
-                raise StoreError(
-                    f"the state {self.path} is from a newer release (schema {revision}); upgrade fleethealth"
-                )
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, "head")
+            command.upgrade(config, to)

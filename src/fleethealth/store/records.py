@@ -5,85 +5,106 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Connection, Table, bindparam, literal, select, union_all
 
 from fleethealth.core.model import Event, Fleet, Machine, Signal
-from fleethealth.store import schema
+from fleethealth.store.backends import StoreError
+from fleethealth.store.schema import REVISION, batches, documents, events, machines, signals, version
 
-_MACHINE, _FLEET, _SIGNAL = TypeAdapter(Machine), TypeAdapter(Fleet), TypeAdapter(Signal)
+_MACHINE, _FLEET = TypeAdapter(Machine), TypeAdapter(Fleet)
+_SIGNAL, _BATCH = TypeAdapter(Signal), TypeAdapter(list[Signal])
+
+# Built once, since building a statement costs more than running it.
+_LOAD = union_all(
+    *(select(literal(table.name), table.c.name, table.c.body) for table in (documents, machines)),
+    select(literal(version.name), version.c.version_num, literal("")),
+)
+_INSERT = {table: table.insert() for table in (documents, machines, signals, batches, events)}
+_UPDATE = {table: table.update().where(table.c.name == bindparam("key")) for table in (documents, machines)}
+_ONE_SIGNAL = (signals.c.machine == bindparam("machine")) & (signals.c.id == bindparam("id"))
+_FIND_SIGNAL, _DELETE_SIGNAL = select(signals.c.body).where(_ONE_SIGNAL), signals.delete().where(_ONE_SIGNAL)
+_IDENTITY = select(documents.c.body).where(documents.c.name == "identity")
 
 
 class Records:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._loaded: dict[tuple[Table, str], str] = {}
-
-    def _bodies(self, table: Table) -> dict[str, str]:
-        bodies: dict[str, str] = {row.name: row.body for row in self._connection.execute(select(table))}
-        self._loaded.update({(table, name): body for name, body in bodies.items()})
-        return bodies
+        self._loaded: dict[str, dict[str, str]] = {}
 
     def _put(self, table: Table, name: str, body: str) -> None:
-        stored = self._loaded.get((table, name))
-        if stored is None:
-            self._connection.execute(table.insert().values(name=name, body=body))
-        elif stored != body:
-            self._connection.execute(table.update().where(table.c.name == name).values(body=body))
-        self._loaded[table, name] = body
+        stored = self._loaded.setdefault(table.name, {})
+        if name not in stored:
+            self._connection.execute(_INSERT[table], {"name": name, "body": body})
+        elif stored[name] != body:
+            self._connection.execute(_UPDATE[table], {"key": name, "body": body})
+        stored[name] = body
 
     def identity(self) -> str:
         """Machines know a store's cordons and epochs by this."""
-        query = select(schema.documents.c.body).where(schema.documents.c.name == "identity")
-        return f"fleethealth store {json.loads(self._connection.execute(query).scalar_one())}"
+        return f"fleethealth store {json.loads(self._connection.execute(_IDENTITY).scalar_one())}"
 
     def load_fleet(self) -> Fleet:
-        fleet = _FLEET.validate_json(self._bodies(schema.documents).get("fleet", "{}"))
-        fleet.machines = {name: _MACHINE.validate_json(body) for name, body in self._bodies(schema.machines).items()}
+        self._loaded = {table.name: {} for table in (documents, machines, version)}
+        for table, name, body in self._connection.execute(_LOAD).all():
+            self._loaded[table][name] = body
+        if REVISION not in self._loaded[version.name]:
+            raise StoreError("a newer release has migrated the state while this one ran; upgrade fleethealth")
+        fleet = _FLEET.validate_json(self._loaded[documents.name].get("fleet", "{}"))
+        fleet.machines = {name: _MACHINE.validate_json(body) for name, body in self._loaded[machines.name].items()}
         return fleet
 
     def save_fleet(self, fleet: Fleet) -> None:
         """Write what has changed since `load_fleet`."""
-        self._put(schema.documents, "fleet", _FLEET.dump_json(replace(fleet, machines={})).decode())
+        self._put(documents, "fleet", _FLEET.dump_json(replace(fleet, machines={})).decode())
         for name, machine in fleet.machines.items():
-            self._put(schema.machines, name, _MACHINE.dump_json(machine).decode())
+            self._put(machines, name, _MACHINE.dump_json(machine).decode())
 
     def stored_signal(self, signal: Signal) -> Signal | None:
         """The same incident, as an earlier survey saw it."""
-        table = schema.signals
-        query = select(table.c.body).where(table.c.machine == signal.machine, table.c.id == signal.id)
-        body = self._connection.scalar(query)
+        body = self._connection.scalar(_FIND_SIGNAL, {"machine": signal.machine, "id": signal.id})
         return None if body is None else _SIGNAL.validate_json(body)
 
-    def save_signals(self, signals: Iterable[Signal]) -> None:
-        table = schema.signals
-        for signal in signals:
-            self._connection.execute(table.delete().where(table.c.machine == signal.machine, table.c.id == signal.id))
-            body = _SIGNAL.dump_json(signal).decode()
+    def save_signals(self, batch: list[Signal], judged_at: float) -> None:
+        """Each incident as it now stands, and the batch as it was judged."""
+        for signal in batch:
+            key = {"machine": signal.machine, "id": signal.id}
+            self._connection.execute(_DELETE_SIGNAL, key)
             self._connection.execute(
-                table.insert().values(machine=signal.machine, id=signal.id, at=signal.at, body=body)
+                _INSERT[signals], {**key, "at": signal.latest, "body": _SIGNAL.dump_json(signal).decode()}
             )
+        if batch:
+            body = _BATCH.dump_json([replace(signal, lines=()) for signal in batch], exclude_defaults=True).decode()
+            self._connection.execute(_INSERT[batches], {"at": judged_at, "body": body})
 
     def latest_signals(self, machine: str, count: int) -> list[Signal]:
-        table = schema.signals
-        query = select(table.c.body).where(table.c.machine == machine).order_by(table.c.at.desc()).limit(count)
+        query = select(signals.c.body).where(signals.c.machine == machine).order_by(signals.c.at.desc()).limit(count)
         return [_SIGNAL.validate_json(body) for body in self._connection.scalars(query)][::-1]
 
-    def append_events(self, events: Iterable[Event]) -> None:
+    def batches(self, after: int, count: int) -> dict[int, tuple[float, list[Signal]]]:
+        query = select(batches).where(batches.c.id > after).order_by(batches.c.id).limit(count)
+        return {row.id: (row.at, _BATCH.validate_json(row.body)) for row in self._connection.execute(query)}
+
+    def append_events(self, journal: Iterable[Event]) -> None:
         rows = [
-            {
-                "at": event.at,
-                "type": event.type,
-                "subject": event.details.get("machine", event.details.get("subject")),
-                "body": json.dumps(event.details),
-            }
-            for event in events
+            {"at": event.at, "type": event.type, "subject": event.subject, "body": json.dumps(event.details)}
+            for event in journal
         ]
         if rows:
-            self._connection.execute(schema.events.insert(), rows)
+            self._connection.execute(_INSERT[events], rows)
 
-    def events(self, after: int, count: int, subject: str | None = None) -> dict[int, Event]:
-        table = schema.events
-        query = select(table).where(table.c.id > after).order_by(table.c.id).limit(count)
+    def events(self, after: int, count: int, subject: str | None, types: tuple[str, ...]) -> dict[int, Event]:
+        query = select(events).where(events.c.id > after).order_by(events.c.id).limit(count)
         if subject is not None:
-            query = query.where(table.c.subject == subject)
+            query = query.where(events.c.subject == subject)
+        if types:
+            query = query.where(events.c.type.in_(types))
         return {row.id: Event(row.at, row.type, json.loads(row.body)) for row in self._connection.execute(query)}
+
+    def forget_before(self, at: float, keep: Iterable[str]) -> None:
+        """The history of the machines in `keep` stays, since it explains why they are out of service."""
+        names = list(keep)
+        self._connection.execute(
+            events.delete().where(events.c.at < at, events.c.subject.is_(None) | events.c.subject.not_in(names))
+        )
+        self._connection.execute(signals.delete().where(signals.c.at < at, signals.c.machine.not_in(names)))
+        self._connection.execute(batches.delete().where(batches.c.at < at))

@@ -2,9 +2,12 @@
 
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
+
+# Alembic's own.
+version = Table("alembic_version", MetaData(), Column("version_num", Text))
 
 # The store's identity, and the parts of the fleet's state that belong to no one machine, as JSON.
 documents = Table(
@@ -19,6 +22,7 @@ machines = Table(
     Column("name", Text, primary_key=True),
     Column("body", Text, nullable=False),
 )
+# Each incident as it last stood.
 signals = Table(
     "signals",
     metadata,
@@ -26,6 +30,16 @@ signals = Table(
     Column("id", Text, primary_key=True),
     Column("at", Double, nullable=False),
     Column("body", Text, nullable=False),
+    Index("signals_by_time", "at"),
+)
+# The signals of each survey as they were judged.
+batches = Table(
+    "batches",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("batches_by_time", "at"),
 )
 events = Table(
     "events",
@@ -36,5 +50,6 @@ events = Table(
     Column("subject", Text),
     Column("body", Text, nullable=False),
     Index("events_by_subject", "subject", "id"),
+    Index("events_by_time", "at"),
     sqlite_autoincrement=True,
 )

@@ -1,0 +1,64 @@
+"""A person's decisions."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import click
+
+from fleethealth.cli.options import GetOptions, ansible_options, json_option, state_option
+from fleethealth.cli.report import existing_store
+from fleethealth.control.controller import user_name
+from fleethealth.control.decisions import decide
+from fleethealth.control.inventory import load_inventory
+from fleethealth.core.model import Decision
+from fleethealth.core.people import Person
+from fleethealth.store.database import Store
+from fleethealth.text import printable
+
+_STARTS_WORK = ("repair", "release")
+
+
+def _command(name: str, description: str, act: Callable[..., str], takes_host: bool = True) -> click.Command:
+    def decide_now(
+        ansible: GetOptions, state: str | None, as_json: bool, reason: str, host: str | None = None, later: bool = False
+    ) -> None:
+        names_inventory = any(argument.startswith("--inventory") for argument in ansible().arguments)
+        inventory = load_inventory(ansible(), state) if names_inventory or not state else None
+        store = Store.open(inventory.configuration.state) if inventory else existing_store(str(state))
+        who = os.environ.get("SUDO_USER") or user_name()
+        decision = Decision(time.time(), printable(who), printable(reason))
+        policy = inventory.configuration.policy if inventory else None
+        answer, journal = decide(store, policy, decision, lambda person: act(person, *([host] if takes_host else [])))
+        # Lifting a hold only hands the machine back; it asks for nothing to be done to it now.
+        asks_for_work = name == "repair" or any(event.details.get("dismissed") for event in journal)
+        if inventory and host in inventory.selected and asks_for_work and not later:
+            from fleethealth.cli.run import make_pass
+
+            click.echo(printable(answer), err=as_json)
+            make_pass(ansible(), replace(inventory, selected=[str(host)]), check=False, as_json=as_json)
+        else:
+            events = [event.as_json() for event in journal]
+            click.echo(json.dumps({"message": answer, "events": events}) if as_json else printable(answer))
+
+    command = ansible_options(state_option(json_option(decide_now)))
+    if name in _STARTS_WORK:
+        command = click.option("--later", is_flag=True, help="Only record it, and leave the work to the next run.")(
+            command
+        )
+    command = click.option("-m", "--reason", "--why", default="", help="Why, for the journal.")(command)
+    return click.command(name, help=description)(click.argument("host")(command) if takes_host else command)
+
+
+hold = _command("hold", "Keep all hands off a machine. It is still surveyed and judged.", Person.hold)
+release = _command(
+    "release",
+    "Lift a machine's hold; or else dismiss its verdict, with a burn-in first if it was quarantined or retired.",
+    Person.release,
+)
+repair = _command("repair", "Repair a machine that no rule has blamed, within the budget.", Person.repair)
+retire = _command("retire", "Give a machine up. It frees its slot and is no longer surveyed.", Person.retire)
+pause = _command("pause", "Start no step anywhere. Surveys go on.", Person.pause, takes_host=False)
+resume = _command("resume", "End a pause.", Person.resume, takes_host=False)

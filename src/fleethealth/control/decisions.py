@@ -1,0 +1,26 @@
+"""A person's decision, on the store."""
+
+from collections.abc import Callable
+
+from fleethealth.control.controller import expire_dead_claims
+from fleethealth.core.engine import enrol
+from fleethealth.core.model import Decision, Journal
+from fleethealth.core.people import Person
+from fleethealth.core.policy import Policy
+from fleethealth.store.database import Store
+
+
+def decide(
+    store: Store, policy: Policy | None, decision: Decision, act: Callable[[Person], str]
+) -> tuple[str, Journal]:
+    """With a policy, a machine can be named before its first survey."""
+    journal = Journal()
+    with store.transaction() as records:
+        fleet = records.load_fleet()
+        if policy:
+            enrol(fleet, policy)
+        expire_dead_claims(fleet, decision.at)
+        answer = act(Person(fleet, journal, decision))
+        records.save_fleet(fleet)
+        records.append_events(journal)
+    return answer, journal

@@ -1,0 +1,219 @@
+"""Takes in surveys, passes what is evidence to the rules, and gives their verdicts effect. It takes no machine away."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from operator import attrgetter
+
+from fleethealth.core.model import Fleet, Journal, Kind, Machine, Signal, State, Survey, Ticket, Verdict
+from fleethealth.core.network import NetworkTriage
+from fleethealth.core.policy import Policy
+from fleethealth.core.reachability import Reachability
+from fleethealth.core.triage import Triage
+
+# After a machine is back, its links can take this long to train.
+OUTAGE_GRACE_SECONDS = 120
+_MOVED_BY_A_SURVEY = ("boot_id", "sequence", "microseconds", "uptime")
+_NETWORK_KINDS = (Kind.LINK_FLAP, Kind.NIC_LOST)
+_WAITING = (State.HEALTHY, State.CORDONED)
+
+
+def _is_out(machine: Machine, start: float, end: float) -> bool:
+    """Whether a rung had the machine down at some time between the two."""
+    return any(
+        began <= end and (ended is None or start <= ended + OUTAGE_GRACE_SECONDS) for began, ended in machine.outages
+    )
+
+
+class Observer:
+    def __init__(self, fleet: Fleet, policy: Policy, journal: Journal, changed: set[str]) -> None:
+        """The name of each machine whose next step may have changed is added to `changed`."""
+        self._fleet, self._policy, self._journal, self._changed = fleet, policy, journal, changed
+        self._triage, self.network = Triage(fleet.evidence, policy), NetworkTriage(fleet.evidence, policy)
+        self._reachability = Reachability(fleet, policy, journal, self.network)
+        self._is_slice = False
+        # For each job, the machines whose T3 verdict may rest on it.
+        self._rests_on: dict[str, set[str]] = {}
+        for machine in fleet.machines.values():
+            self._index(machine)
+
+    def _index(self, machine: Machine) -> None:
+        if machine.verdict and machine.verdict.inferred:
+            for job in self._fleet.evidence.jobs_seen_on(machine.name):
+                self._rests_on.setdefault(job, set()).add(machine.name)
+
+    def observe(self, surveys: Sequence[Survey], now: float) -> list[Signal]:
+        """Returns the signals that were taken."""
+        taken = [survey for survey in surveys if self._take(survey, now)]
+        machines = [self._fleet.machines[survey.machine] for survey in taken]
+        for machine in (self._fleet.machines[survey.machine] for survey in surveys):
+            machine.judged_at = now
+        self._changed.update(
+            name for name, machine in self._fleet.machines.items() if machine.verdict or machine.repair
+        )
+        self._deliver(self._reachability.judge(machines, now), now, live=True)
+        for machine in machines:
+            untouched = machine.repair is None or machine.repair.rung is None
+            if machine.verdict and machine.verdict.rule == "L8" and not machine.silence and untouched:
+                self._withdraw(machine, "it answers again", now)
+
+        signals = [signal for survey in taken for signal in survey.signals]
+        self._is_slice = any(self._fleet.machines[name].judged_at != now for name in self._expected())
+        self.judge(signals, now)
+        down = {
+            survey.machine: [
+                port for port in survey.look.ports_down if not self._is_cable_cut(survey.machine, port, now)
+            ]
+            for survey in taken
+        }
+        self._deliver(self.network.judge_ports(down, now), now, live=True)
+        for machine in machines:
+            machine.expected_gpus = max(
+                machine.look.gpu_count if machine.look else 0, machine.expected_gpus if machine.verdict else 0
+            )
+        return signals
+
+    def _expected(self) -> Iterable[str]:
+        return (name for name in self._policy.hosts if self._fleet.machines[name].state is not State.RETIRED)
+
+    def has_heard_fleet_since(self, at: float) -> bool:
+        judged = (self._fleet.machines[name].judged_at for name in self._expected())
+        return all(judged_at is not None and judged_at >= at for judged_at in judged)
+
+    def _take(self, survey: Survey, now: float) -> bool:
+        machine, look = self._fleet.machines[survey.machine], survey.look
+        before = machine.look
+        if look.error:
+            in_rung = machine.state is State.REMEDIATING and machine.claim is not None
+            if in_rung or (machine.treated and survey.started_at <= machine.treated.at <= now):
+                return False  # our own doing
+            if before is None or before.error is None or before.reachable != look.reachable:
+                self._journal.notice(now, machine.name, f"not surveyed: {look.error}")
+            known = before or look
+            machine.look = replace(known, at=look.at, error=look.error, reachable=look.reachable, problems=[])
+            return True
+        if any((survey.since or {}).get(key) != (machine.cursor or {}).get(key) for key in _MOVED_BY_A_SURVEY):
+            return False  # another controller got there first; the rest is read next time
+        if before and before.error:
+            self._journal.notice(now, machine.name, "can be surveyed again")
+        for problem in look.problems:
+            if before is None or problem not in before.problems:
+                self._journal.notice(now, machine.name, problem)
+        for gap in survey.gaps:
+            self._journal.add(now, "gap", machine=machine.name, reason=gap)
+        machine.look, machine.cursor = look, survey.cursor
+        return True
+
+    def judge(self, signals: list[Signal], now: float) -> None:
+        """The whole batch is judged, in the order in which it happened, before any machine is touched."""
+        machines = self._fleet.machines
+        for signal in signals:
+            signal.excuse = signal.excuse or self._excuse(signal, machines[signal.machine])
+        self._triage.preview((signal for signal in signals if not signal.excuse), now)
+        for signal in sorted(signals, key=attrgetter("at")):
+            if signal.is_new:
+                reason = f"{signal} ({signal.excuse})" if signal.excuse else str(signal)
+                self._journal.add(now, "signal", machine=signal.machine, kind=signal.kind.value, reason=reason)
+            if signal.excuse:
+                continue
+            if signal.kind in _NETWORK_KINDS:
+                self._deliver(self.network.judge(signal, now), now)
+                continue
+            standing = machines[signal.machine].verdict
+            verdicts = self._triage.judge(signal, standing is not None and standing.blames == "machine", now)
+            if signal.job and standing and standing.inferred:
+                self._rests_on.setdefault(signal.job, set()).add(signal.machine)
+            self._deliver(verdicts, now)
+            if signal.severity == "contained" and signal.is_new and not verdicts:
+                self._journal.notice(now, signal.machine, f"{signal} was contained; a repeat will blame the machine")
+        self._deliver(self.network.end_batch(now), now)
+        while self.network.cleared:
+            machine = machines[self.network.cleared.pop()]
+            if machine.verdict and machine.verdict.rule == "T5":
+                self._withdraw(machine, "its link explains its flaps", now)
+
+    def _is_cable_cut(self, name: str, port: str, now: float) -> bool:
+        """A port has no carrier when the machine at the cable's other end is off."""
+        peers = [self._fleet.machines[peer] for peer in self._policy.cabled_peers(name, port)]
+        ends = [self._fleet.machines[name], *peers]
+        return any(machine.silence or machine.state is State.RETIRED or _is_out(machine, now, now) for machine in ends)
+
+    def _excuse(self, signal: Signal, machine: Machine) -> str | None:
+        """Why a signal is no evidence, if it is none."""
+        if signal.is_history:
+            return "from before the first survey; not acted on"
+        if signal.severity == "permanent":
+            return None
+        if machine.state is State.REMEDIATING or (machine.treated and machine.treated.covers(signal)):
+            return "dealt with by its repair"
+        if signal.kind in _NETWORK_KINDS:
+            peers = self._policy.cabled_peers(machine.name, signal.interface)
+            ends = [machine, *(self._fleet.machines[peer] for peer in peers)]
+            flaps = signal.flaps or ((signal.at, signal.latest),)
+            own = tuple(flap for flap in flaps if not any(_is_out(end, *flap) for end in ends))
+            if not own:
+                return "caused by a repair"
+            signal.flaps = own if signal.flaps else ()
+        return None
+
+    def _deliver(self, verdicts: Iterable[Verdict], now: float, **marks: bool) -> None:
+        for verdict in verdicts:
+            if verdict.rule in self._policy.fleet.shadow_rules:
+                if self._is_news_in_shadow(verdict, now):
+                    self._record(verdict, now, shadow=True, **marks)
+            elif verdict.blames == "nobody":
+                self._journal.notice(now, verdict.subject, verdict.reason, rule=verdict.rule)
+                if verdict.opens_ticket:
+                    self._fleet.unwritten_tickets.append(Ticket(verdict.subject, now, verdict.reason))
+            elif verdict.blames == "machine":
+                if self._blame(verdict):
+                    self._record(verdict, now, **marks)
+            else:
+                self._record(verdict, now, **marks)
+                if verdict.blames == "port" and self._policy.hosts[verdict.subject].cordon_on_port:
+                    self._blame(verdict)
+            if verdict.blames == "job":
+                self._withdraw_for_job(verdict.subject, now)
+
+    def _record(self, verdict: Verdict, now: float, **more: object) -> None:
+        if verdict.interface:
+            more["interface"] = verdict.interface
+        details = {"blames": verdict.blames, "subject": verdict.subject, "rule": verdict.rule}
+        self._journal.add(now, "verdict", **details, reason=verdict.reason, **more)
+
+    def _is_news_in_shadow(self, verdict: Verdict, now: float) -> bool:
+        """No repair closes the evidence, so each further fault would give the verdict again."""
+        if verdict.blames != "machine":
+            return True
+        recorded = self._fleet.evidence.shadowed.setdefault(verdict.subject, {})
+        if verdict.rule in recorded and now - recorded[verdict.rule] <= self._policy.fleet.evidence_seconds:
+            return False
+        recorded[verdict.rule] = now
+        return True
+
+    def _blame(self, verdict: Verdict) -> bool:
+        """Returns whether the verdict is news."""
+        machine = self._fleet.machines[verdict.subject]
+        standing, repair = machine.verdict, machine.repair
+        self._changed.add(machine.name)
+        verdict.awaits_fleet = verdict.inferred and self._is_slice
+        if standing:
+            standing.demands_reboot = verdict.demands_reboot = verdict.demands_reboot or standing.demands_reboot
+            standing.permanent = verdict.permanent = verdict.permanent or standing.permanent
+        if repair and machine.state is State.VALIDATING and verdict.rule == "T1":
+            repair.relapse = repair.relapse or verdict
+        if standing and standing.weight >= verdict.weight:
+            return False
+        machine.verdict = verdict
+        self._index(machine)
+        return True
+
+    def _withdraw_for_job(self, job: str, now: float) -> None:
+        for name in sorted(self._rests_on.pop(job, ())):
+            machine = self._fleet.machines[name]
+            if machine.verdict and machine.state in _WAITING and not self._triage.still_supports(machine.verdict):
+                self._withdraw(machine, f"job {job} is", now)
+
+    def _withdraw(self, machine: Machine, because: str, now: float) -> None:
+        machine.verdict = None
+        self._changed.add(machine.name)
+        self._journal.notice(now, machine.name, f"no longer blamed, since {because}")

@@ -1,0 +1,145 @@
+"""The checked settings of a whole fleet."""
+
+import difflib
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from fleethealth import PREFIX
+from fleethealth.core.model import Action
+from fleethealth.core.settings import FleetSettings, HostSettings, share_of
+from fleethealth.errors import InputError
+
+
+@dataclass(frozen=True)
+class Policy:
+    fleet: FleetSettings
+    # In the inventory's order.
+    hosts: Mapping[str, HostSettings]
+    # Each host's groups, of those that have a budget.
+    groups: Mapping[str, list[str]] = field(default_factory=dict)
+    # In a simulation no rung needs a command, and time begins on a Monday at midnight.
+    simulated: bool = False
+
+    @cached_property
+    def slots(self) -> int:
+        return share_of(self.fleet.budget, len(self.hosts))
+
+    @cached_property
+    def group_slots(self) -> dict[str, int]:
+        sizes = Counter(group for groups in self.groups.values() for group in groups)
+        return {group: share_of(share, sizes[group]) for group, share in self.fleet.group_budgets.items()}
+
+    @cached_property
+    def cordon_cap(self) -> int:
+        return max(share_of(self.fleet.cordon_cap, len(self.hosts)), self.slots + 1)
+
+    @cached_property
+    def link_members(self) -> dict[str, list[str]]:
+        members: dict[str, list[str]] = {}
+        for name, host in self.hosts.items():
+            for link in host.links:
+                members.setdefault(link, []).append(name)
+        return members
+
+    @cached_property
+    def _scheduler_servers(self) -> Counter[str | None]:
+        return Counter(host.scheduler_server for host in self.hosts.values())
+
+    def witnesses_needed(self, link: str) -> int | None:
+        """How many machines must agree before the link is blamed. One machine alone never can."""
+        needed = min(self.fleet.link_machines, len(self.link_members[link]))
+        return needed if needed > 1 else None
+
+    def cabled_peers(self, machine: str, interface: str | None) -> list[str]:
+        ends = (self.link_members[link] for link in self.hosts[machine].links_of(interface))
+        return [name for members in ends if len(members) == 2 for name in members if name != machine]
+
+    def forbidden_rungs(self, machine: str) -> dict[Action, str]:
+        host = self.hosts[machine]
+        forbidden = {} if self.simulated else host.not_set_up()
+        if host.scheduler_server and self._scheduler_servers[host.scheduler_server] == 1:
+            forbidden[Action.REIMAGE] = f"it is the only server of {host.scheduler_server}"
+        return forbidden
+
+    @classmethod
+    def from_variables(
+        cls,
+        variables: Mapping[str, Mapping[str, Any]],
+        groups: Mapping[str, Collection[str]] | None = None,
+        prefix: str = PREFIX,
+    ) -> Self:
+        """`variables` has each host's settings, without their prefix. Every mistake is reported at once."""
+        mistakes: dict[str, list[str]] = {}
+        fleets: dict[str, FleetSettings] = {}
+        hosts: dict[str, HostSettings] = {}
+        for name, given in variables.items():
+            for_fleet = {key: value for key, value in given.items() if key in FleetSettings.model_fields}
+            for_host = {key: value for key, value in given.items() if key not in for_fleet}
+            fleet = _validated(FleetSettings, for_fleet, name, prefix, mistakes)
+            host = _validated(HostSettings, for_host, name, prefix, mistakes)
+            if fleet and host and host.managed:
+                fleets[name], hosts[name] = fleet, host
+        lines = [f"{mistake}{_where(names, len(variables))}" for mistake, names in mistakes.items()]
+        lines = lines or _disagreements(fleets, prefix)
+        if lines:
+            raise InputError("\n".join(lines))
+        if not hosts:
+            raise InputError(f"the fleet is empty: every host has {prefix}managed set to false")
+        fleet = next(iter(fleets.values()))
+        budgeted = {name: [g for g in (groups or {}).get(name, ()) if g in fleet.group_budgets] for name in hosts}
+        if empty := set(fleet.group_budgets).difference(*budgeted.values()):
+            raise InputError(f"{prefix}group_budgets names {min(empty)}, which is no group of the fleet; correct it")
+        return cls(fleet, hosts, budgeted)
+
+
+def _where(names: list[str], fleet_size: int) -> str:
+    if len(names) == fleet_size:
+        return ""
+    return f" (on {', '.join(names[:3])}{f' and {len(names) - 3} more' if len(names) > 3 else ''})"
+
+
+def explain(error: Mapping[str, Any], known: list[str], prefix: str = "") -> str:
+    """One of pydantic's errors as a sentence."""
+    name = prefix + ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(str(error["loc"][-1]).lower(), known, n=1)
+        return f"{name} is not known; " + (f"did you mean {prefix}{close[0]}?" if close else "correct or remove it")
+    if error["type"] == "missing":
+        return f"{name} is missing; add it"
+    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    problem = problem.replace("valid tuple", "list").replace("valid dictionary", "mapping")
+    if not error["loc"]:
+        return str(problem)
+    # These can hold a password.
+    shown = "" if "command" in name or name.endswith("state") else f" is {repr(error['input'])[:80]}"
+    return f"{name}{shown}: {problem}"
+
+
+def _validated(
+    model: type[Any], given: Mapping[str, Any], host: str, prefix: str, mistakes: dict[str, list[str]]
+) -> Any:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        for found in error.errors():
+            sentence = explain(found, [*FleetSettings.model_fields, *HostSettings.model_fields], prefix)
+            mistakes.setdefault(sentence, []).append(host)
+        return None
+
+
+def _disagreements(fleets: Mapping[str, FleetSettings], prefix: str) -> list[str]:
+    lines = []
+    for key in FleetSettings.model_fields:
+        examples = {repr(getattr(settings, key)): host for host, settings in reversed(list(fleets.items()))}
+        if len(examples) > 1:
+            values = " but ".join(
+                f"{'one thing' if key == 'state' else value} on {host}" for value, host in list(examples.items())[:2]
+            )
+            lines.append(f"{prefix}{key} is {values}; it is fleet-wide, so set it once, for the group all")
+            lines[-1] += f", and give groups theirs in {prefix}group_budgets" if key == "budget" else ""
+    return lines

@@ -1,0 +1,72 @@
+"""Past signals under other settings: which verdicts would have been different."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any
+
+from fleethealth.core.engine import Engine
+from fleethealth.core.model import Event, Fleet, Kind, Signal
+from fleethealth.core.policy import Policy
+
+# Verdicts of one rule on one subject this close together are the same verdict, reached a little sooner or later.
+SAME_VERDICT_SECONDS = 3600
+
+
+def _reclassed(signal: Signal, policy: Policy) -> Signal | None:
+    if signal.machine not in policy.hosts:
+        return None
+    kind = policy.hosts[signal.machine].xid_classes.get(signal.xid or -1, signal.kind)
+    if kind == signal.kind:
+        return signal
+    return None if kind == "none" else replace(signal, kind=Kind(kind), severity=None)
+
+
+def _is_from_signals(event: Event) -> bool:
+    """Silence and ports that stay down are states that a survey saw, and are not stored as signals."""
+    return event.type == "verdict" and event.details["rule"] != "person" and not event.details.get("live")
+
+
+def _ends_blame(event: Event) -> bool:
+    return event.details.get("to") in ("healthy", "retired") or event.details.get("dismissed", False)
+
+
+def _replayed(batches: Iterable[tuple[float, list[Signal]]], history: list[Event], policy: Policy) -> Iterator[Event]:
+    """Repairs are taken as they happened: a machine's verdict and evidence end where it really returned to service."""
+    engine = Engine(Fleet(), policy)
+    returns = [(event.at, event.details["machine"]) for event in history if _ends_blame(event)]
+    timeline: Iterable[tuple[float, str | list[Signal]]] = heapq.merge(batches, returns, key=itemgetter(0))
+    for at, happening in timeline:
+        if isinstance(happening, list):
+            engine.judge([found for signal in happening if (found := _reclassed(signal, policy))], at)
+            yield from filter(_is_from_signals, engine.journal)
+            engine.journal.clear()
+        elif happening in policy.hosts:
+            engine.fleet.machines[happening].verdict = None
+            engine.fleet.evidence.close(happening)
+
+
+def compare(
+    batches: Iterable[tuple[float, list[Signal]]], history: list[Event], policy: Policy
+) -> list[dict[str, Any]]:
+    """Every verdict, each with its `change`: added, removed or none."""
+
+    def identity(event: Event) -> tuple[str, str, bool]:
+        return event.details["rule"], event.details["subject"], event.details.get("shadow", False)
+
+    unmatched: dict[tuple[str, str, bool], list[Event]] = {}
+    for event in filter(_is_from_signals, history):
+        if event.details["blames"] in ("job", "link") or event.details["subject"] in policy.hosts:
+            unmatched.setdefault(identity(event), []).append(event)
+    found = []
+    for event in _replayed(batches, history, policy):
+        candidates = unmatched.get(identity(event), [])
+        same = next((other for other in candidates if abs(other.at - event.at) <= SAME_VERDICT_SECONDS), None)
+        if same:
+            candidates.remove(same)
+            found.append({**same.as_json(), "change": "none"})
+        else:
+            found.append({**event.as_json(), "change": "added"})
+    found += [{**event.as_json(), "change": "removed"} for events in unmatched.values() for event in events]
+    return sorted(found, key=itemgetter("at"))

@@ -1,0 +1,450 @@
+"""The real core, store and host actions, under random faults, partitions, clock jumps, people and crashes.
+
+Only the machines and time are simulated. Every promise is checked against the machines' own record, not the store's.
+
+    python -m support.mayhem FIRST_SEED COUNT    (from tests/)
+"""
+
+import contextlib
+import random
+import sys
+from dataclasses import dataclass
+from unittest import mock
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils import flashing, ledger, plain_host, rungs
+from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Completed
+from ansible_collections.fleethealth.gpu.plugins.module_utils.processes import Holder
+from fleethealth.control.answers import outcome_from
+from fleethealth.control.configuration import Configuration
+from fleethealth.control.controller import Controller
+from fleethealth.control.decisions import decide
+from fleethealth.core.engine import Driver
+from fleethealth.core.model import Decision, Kind, Look, Signal, Step, Survey
+from fleethealth.core.policy import Policy
+from fleethealth.errors import InputError
+from fleethealth.store import schema
+from fleethealth.store.backends import Sqlite
+from fleethealth.store.database import Store
+
+NAMES = "abcd"
+LEASE = 12
+TURNS = 36
+POLICIES = [
+    Policy.from_variables(
+        {
+            name: {
+                "mode": "repair",
+                "budget": budget,
+                "links": "switch",
+                "allow_reimage": True,
+                "reimage_command": "flash",
+            }
+            for name in NAMES
+        }
+    )
+    for budget in (1, 2)
+]
+
+
+class BrokenPromiseError(Exception):
+    pass
+
+
+class CrashError(Exception):
+    pass
+
+
+def promise(kept, what):
+    if not kept:
+        raise BrokenPromiseError(what)
+
+
+class Machine:
+    """Stands where host code expects a Host, and keeps its own account of what is done to it."""
+
+    def __init__(self, world, name):
+        self.world, self.name, self.files, self.boots = world, name, {}, 0
+        self.cut_off = self.busy = self.stubborn = self.is_out = self.is_retired = False
+        self.repairs_needed, self.faults = 0, []
+        # The newest step claimed when a person took the machine, which they were told may still finish.
+        self.held_since_epoch = self.retired_at_epoch = None
+        self.epoch = self.newest_epoch = 0
+        self.since_return, self.treated_at = [], -1
+
+    def exists(self, path):
+        return path in self.files
+
+    def read(self, path):
+        return self.files[path]
+
+    def write(self, path, text):
+        self.files[path] = text
+
+    append = write
+
+    def read_optional(self, _path):
+        return None
+
+    def list(self, _path):
+        return []
+
+    def remove(self, path):
+        if self.files.pop(path, None) and path == ledger.CORDON_FILE:
+            promise(
+                self.since_return[-1:] in ([], ["passed"]), f"{self.name} returned untested after {self.since_return}"
+            )
+            self.is_out, self.since_return = False, []
+
+    def lock(self, *_arguments):
+        return contextlib.nullcontext(True)
+
+    def boot_id(self):
+        return str(self.boots)
+
+    def which(self, command):
+        return None if command == "logger" else command
+
+    def run(self, argv, _seconds):
+        action = {"--gpu-reset": "gpu_reset", "reboot": "reboot", "flash": "reimage", "ask": "drain"}.get(argv[-1])
+        if action:
+            self._drain() if action == "drain" else self._rung(action)
+        return Completed(0, "successfully reset", "")
+
+    def _drain(self):
+        self.busy &= self.stubborn
+        if self.retired_at_epoch is None or self.epoch > self.retired_at_epoch:
+            self.is_out = True
+        out = [machine.name for machine in self.world.machines.values() if machine.is_out]
+        promise(len(out) <= self.world.policy.slots, f"{out} are drained at once")
+
+    def _rung(self, action):
+        promise(not self.busy, f"{action} ran on {self.name} under a job")
+        promise(self.held_since_epoch is None or self.epoch <= self.held_since_epoch, f"{self.name} was held")
+        promise(action not in self.since_return, f"{action} ran twice on {self.name}")
+        promise(
+            action != "reimage" or "failed" in self.since_return, f"{self.name} was reimaged with no failed burn-in"
+        )
+        promise(self.since_return[-1:] in ([], ["passed"], ["failed"]), f"{self.name} had no burn-in between two rungs")
+        self.since_return.append(action)
+        self.world.done.append(action)
+        self.repairs_needed, self.treated_at = max(self.repairs_needed - 1, 0), self.world.now
+        self.boots += action != "gpu_reset"
+        if action == "reimage":
+            self.newest_epoch = 0  # erased with the rest
+            self.files = {path: text for path, text in self.files.items() if path.startswith("flashes/")}
+
+    def burn_in(self, session):
+        session.require_empty()
+        if self.world.is_wild and self.world.random.random() < 0.1:
+            return ledger.Result("inconclusive", "no libcuda")
+        since = session.step.treated or {}
+        faulted = any(
+            at > since.get("log_time", 0)
+            for at, kind, _job in self.faults
+            if kind is Kind.OFF_BUS and since.get("log_time")
+        )
+        self.since_return.append("failed" if self.repairs_needed or faulted else "passed")
+        return ledger.Result("done" if self.since_return[-1] == "passed" else "failed", "tested")
+
+    def perform(self, step, valid):
+        """What the step's role does."""
+        order = ledger.Step("store", step.epoch, step.token, "why", None, step.treated and vars(step.treated), valid)
+
+        def call(action, on_the_machine=True):
+            def admitted(session):
+                self.epoch = step.epoch
+                if on_the_machine:
+                    promise(step.epoch >= self.newest_epoch, f"{self.name} obeyed an older step after a newer one")
+                    self.newest_epoch = step.epoch
+                return action(session)
+
+            session = ledger.Session(self, order, False)
+            session.jobs = lambda: [Holder(1, "job")] if self.busy else []
+            return session.perform(admitted, on_the_machine)
+
+        def flash(argv, carried=None):
+            return call(lambda _session: flashing.flash(self, order, "flashes", self.name, argv, 0, carried), False)
+
+        if step.action == "reimage":
+            result = flash([])
+            if result.outcome == "done" and not result.details["begun"]:
+                result = call(rungs.prepare_reimage)
+                result = flash(["flash"], result.details["carried"]) if result.outcome == "done" else result
+            if result.outcome == "done":
+                order.valid = None
+                result = call(lambda session: rungs.confirm_reimage(session, **result.details["carried"]))
+            return result
+        action = {
+            "cordon": plain_host.cordon,
+            "drain": lambda session: plain_host.drain(session, ["ask"], 0),
+            "gpu_reset": lambda session: rungs.gpu_reset(session, False, 1),
+            "reboot": rungs.reboot,
+            "burn_in": self.burn_in,
+            "uncordon": lambda session: plain_host.uncordon(session, []),
+        }[step.action]
+        result = call(action)
+        return call(action) if result.details.get("under_way") else result
+
+
+class CrashingStore(Store):
+    world = None
+
+    @contextlib.contextmanager
+    def transaction(self, write=True):
+        with super().transaction(write) as records:
+            yield records
+            self.world.maybe_crash(write)
+        self.world.maybe_crash(write)
+
+
+@dataclass
+class Flight:
+    """A step on its way: claimed, then sent with the lease that was left, then answered."""
+
+    step: Step
+    process: "Process"
+    valid: list | None = None
+    answer: dict | None = None
+    stalled_until: float = 0
+
+
+class Process:
+    def __init__(self, world, number):
+        self.name, self.skew, self.lease_until, self.frozen_until = f"controller {number}", 0, 0, 0
+        self.is_dead = False
+        configuration = Configuration(world.policy, world.store.backend, None)
+        self.controller = Controller(
+            world.store,
+            configuration,
+            Driver(self.name, LEASE),
+            lambda _event: None,
+            lambda: world.now + self.skew,
+            world.seen_dead.__contains__,
+        )
+
+
+class World:
+    def __init__(self, store, seed):
+        self.store, self.random, self.now, self.is_wild = store, random.Random(seed), 1e6, True
+        self.policy = self.random.choice(POLICIES)
+        self.machines = {name: Machine(self, name) for name in NAMES}
+        self.seen_dead, self.flights, self.done, self.claimed = set(), [], [], dict.fromkeys(NAMES, 0)
+        self.processes = [Process(self, number) for number in range(2)]
+        self.started = 2
+        self.cursors = dict.fromkeys(NAMES)
+        store.world = self
+
+    def maybe_crash(self, write=True):
+        if write and self.is_wild and self.random.random() < 0.03:
+            raise CrashError
+
+    def restart(self, process):
+        process.is_dead = True
+        if self.random.random() < 0.5:  # otherwise it ran on another computer
+            self.seen_dead.add(process.name)
+        self.started += 1
+        self.processes[self.processes.index(process)] = Process(self, self.started)
+
+    def survey(self, process, names=NAMES):
+        starts, surveys = process.controller.survey_starts(names), []
+        now = self.now + process.skew
+        for name, start in starts.items():
+            machine, since = self.machines[name], start["cursor"]
+            if machine.cut_off:
+                surveys.append(Survey(name, now, Look(now, "timed out", False)))
+                continue
+            signals = [
+                Signal(name, at + process.skew, kind, str(at), job=job, boot_id=machine.boot_id(), log_time=at)
+                for at, kind, job in machine.faults[since["sequence"] if since else 0 :]
+            ]
+            look = Look(now, boot_id=machine.boot_id(), log_time=self.now)
+            surveys.append(Survey(name, now, look, signals, [], since, {"sequence": len(machine.faults)}))
+        process.controller.take_surveys(surveys)
+
+    def advance(self, process):
+        try:
+            steps = process.controller.advance()
+        except CrashError:
+            self._note_epochs()
+            raise
+        process.lease_until = self.now + LEASE
+        self.claimed.update({step.machine: step.epoch for step in steps})
+        self.flights += [Flight(step, process) for step in steps]
+        return steps
+
+    def _note_epochs(self):
+        with Store.transaction(self.store, write=False) as records:
+            self.claimed.update({name: machine.epoch for name, machine in records.load_fleet().machines.items()})
+
+    def move(self, flight):
+        """Take a step one stage on."""
+        step, process, machine = flight.step, flight.process, self.machines[flight.step.machine]
+        if flight.answer:
+            self.flights.remove(flight)
+            if not process.is_dead:
+                process.controller.record(step, outcome_from(flight.answer))
+        elif machine.cut_off:
+            flight.answer = {"unreachable": True}
+        elif flight.valid:
+            result = machine.perform(step, flight.valid)
+            flight.answer = {"outcome": result.outcome, "msg": result.reason, **result.details}
+            if self.is_wild and self.random.random() < 0.05:
+                flight.answer = {"unreachable": True}  # it ran, and its answer was lost
+        elif process.is_dead or self.now > process.lease_until or step not in process.controller.may_begin:
+            flight.answer = {"outcome": "pending", "msg": "its controller no longer holds the step"}
+        else:
+            flight.valid = [self.now, process.lease_until]
+
+    def person(self, command, machine):
+        names = [] if command in ("pause", "resume") else [machine.name]
+        is_wild, self.is_wild = self.is_wild, False
+        try:
+            _, journal = decide(
+                self.store, self.policy, Decision(self.now, "someone"), lambda who: getattr(who, command)(*names)
+            )
+        except InputError:
+            return
+        finally:
+            self.is_wild = is_wild
+        epoch = self.claimed[machine.name]
+        if command == "hold" and machine.held_since_epoch is None:
+            machine.held_since_epoch = epoch
+        if command in ("release", "retire"):
+            machine.held_since_epoch = None
+        if command == "retire":
+            machine.is_out, machine.retired_at_epoch = False, epoch
+        if any(event.details.get("dismissed") for event in journal):
+            machine.treated_at = self.now
+
+    def disturb(self, process):
+        machine, roll = self.machines[self.random.choice(NAMES)], self.random.random()
+        if roll < 0.3:
+            machine.faults.append((self.now, Kind.OFF_BUS, None))
+            machine.repairs_needed = self.random.choice([0, 1, 2, 3, 3, 4])
+        elif roll < 0.4:
+            machine.faults.append(
+                (self.now, self.random.choice([Kind.APP_FAULT, Kind.LINK_FLAP]), self.random.choice("xyz"))
+            )
+        elif roll < 0.52:
+            machine.busy, machine.stubborn = True, self.random.random() < 0.3
+        elif roll < 0.62:
+            is_cut = self.random.random() < 0.4
+            for victim in self.machines.values() if self.random.random() < 0.4 else [machine]:
+                victim.cut_off = is_cut
+        elif roll < 0.7:
+            process.skew += self.random.choice([-90000, -100, 100, 90000])
+        elif roll < 0.78:
+            process.frozen_until = self.now + self.random.choice([20, 60])
+        elif roll < 0.84:
+            self.now += self.random.choice([40, 400, 4000])
+        else:
+            self.person(
+                self.random.choice(["hold", "release", "release", "repair", "retire", "pause", "resume", "resume"]),
+                machine,
+            )
+
+    def turn(self):
+        self.now += self.random.uniform(0.1, 4)
+        process, roll = self.random.choice(self.processes), self.random.random()
+        try:
+            if roll < 0.35:
+                self.disturb(process)
+            elif process.frozen_until > self.now:
+                pass
+            elif roll < 0.45:
+                self.survey(process, self.random.choice([NAMES, NAMES, "ab", "cd"]))
+            else:
+                self.advance(process)
+            for flight in list(self.flights):
+                process = flight.process
+                # Ansible goes on while its controller is frozen or dead; only the recording waits.
+                while flight in self.flights and flight.stalled_until < self.now:
+                    if flight.answer and process.frozen_until > self.now:
+                        break
+                    self.move(flight)
+                    if self.random.random() < 0.08:
+                        flight.stalled_until = self.now + self.random.choice([8, 15, 60])
+                        process.frozen_until = (
+                            flight.stalled_until if self.random.random() < 0.7 else process.frozen_until
+                        )
+                    if not process.is_dead:
+                        self.maybe_crash(self.random.random() < 0.3)
+        except CrashError:
+            self.restart(process)
+
+    def settle(self):
+        """The faults stop, and one controller runs from time to time."""
+        self.is_wild = False
+        for machine in self.machines.values():
+            machine.cut_off = machine.stubborn = False
+        self.person("resume", machine)
+        # Steps that were stalled stay so, and wake in the middle of the passes.
+        self.restart(self.processes[0])
+        stalled, self.flights = self.flights, []
+        process = self.processes[0]
+        for number in range(12):
+            self.now += 4000
+            self.survey(process)
+            steps = 0
+            while self.advance(process) or self.flights:
+                steps += 1
+                promise(steps < 100, "a pass never ends")
+                if stalled and self.random.random() < 0.4:
+                    self.flights.append(stalled.pop())
+                while self.flights:
+                    self.now += 0.1
+                    self.move(self.flights[0])
+            if number and not steps:
+                return process.controller.status()
+        raise BrokenPromiseError("it never settles")
+
+    def judge(self, status):
+        rows = {row["name"]: row for row in status["machines"]}
+        holders = [row for row in rows.values() if row["state"] not in ("healthy", "cordoned", "retired")]
+        for name, row in rows.items():
+            machine = self.machines[name]
+            if row["held"] or row["state"] == "retired":
+                continue
+            if row["state"] == "healthy" and "still in service" not in row["reason"]:
+                promise(not machine.exists(ledger.CORDON_FILE), f"{name} is healthy and still cordoned")
+                continue
+            promise(row["needs_person"], f"{name} waits, and nobody was paged: {row}")
+            has_no_room = len(holders) >= self.policy.slots or "cap" in row["reason"]
+            promise(row["state"] == "quarantined" or has_no_room, f"{name} is stuck: {row}")
+
+
+def play(seeds):
+    """Returns every rung that ran. A broken promise names its seed."""
+    store, done, world = CrashingStore.open(Sqlite(None)), [], None
+    with (
+        mock.patch.object(ledger, "lease_clock", lambda: world.now),
+        mock.patch.object(ledger, "end_of_log", lambda _host: {"microseconds": world.now * 1e6}),
+    ):
+        for seed in seeds:
+            with store._connection(write=True) as connection:
+                for table in (schema.machines, schema.signals, schema.batches, schema.events):
+                    connection.execute(table.delete())
+                connection.execute(schema.documents.delete().where(schema.documents.c.name == "fleet"))
+            world = World(store, seed)
+            try:
+                world.disturb(world.processes[0])
+                for machine in world.random.sample(list(world.machines.values()), 2):
+                    machine.faults.append((world.now, Kind.OFF_BUS, None))
+                    machine.repairs_needed, machine.busy = world.random.randrange(5), True
+                with contextlib.suppress(CrashError):
+                    world.survey(world.processes[0])
+                for _turn in range(TURNS):
+                    world.turn()
+                world.judge(world.settle())
+            except Exception as error:
+                error.add_note(f"seed {seed}")
+                raise
+            done += world.done
+    return done
+
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    for start in range(first, first + count, 1000):
+        end = min(start + 1000, first + count)
+        print(f"seeds {start} to {end - 1}: every promise kept, over {len(play(range(start, end)))} rungs", flush=True)
