@@ -202,21 +202,19 @@ class Trial:
 
 
 def main() -> None:
-    print(f"Sums over {len(SEEDS)} months.\n")
-    print(
-        "| Policy | Needless drains | Needless cordons | Needless notices | Sick machines missed | First caught by a notice | Hours to catch: median, 90% |"
-    )
-    print("|---" * 7 + "|")
+    print(f"Sums over {len(SEEDS)} months.")
     for name, classify in (("fleethealth", ours), ("Drain on any Xid", any_xid), ("Drain on a fixed list", fixed_list)):
         score = Score()
         for seed in SEEDS:
             Trial(seed, classify, score).run()
         counts, hours = score.counts, score.hours_to_catch
-        missed = f"{counts['sick'] - len(hours)} of {counts['sick']}"
-        times = f"{statistics.median(hours):.1f}, {statistics.quantiles(hours, n=10)[-1]:.1f}"
+        median, most = statistics.median(hours), statistics.quantiles(hours, n=10)[-1]
         print(
-            f"| {name} | {counts['drains']} | {counts['cordons']} | {counts['notices']} | {missed} | {counts['first reported']} | {times} |"
+            f"{name}\n  needless: {counts['drains']} drains, {counts['cordons']} cordons, {counts['notices']} notices"
         )
+        print(f"  sick machines neither repaired nor reported: {counts['sick'] - len(hours)} of {counts['sick']}")
+        print(f"  first caught by a notice: {counts['first reported']}")
+        print(f"  hours to catch: median {median:.1f}, mean {statistics.mean(hours):.1f}, 90% within {most:.1f}")
 
 
 if __name__ == "__main__":

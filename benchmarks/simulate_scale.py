@@ -12,22 +12,20 @@ import yaml
 FLEETHEALTH = str(Path(sys.executable).with_name("fleethealth"))
 KINDS = {"app_fault": 70, "link_flap": 20, "info": 9, "memory_ecc": 0.5, "off_bus": 0.5}
 SECONDS = 30 * 86400
+HEAD = f"duration: {SECONDS}\nsettings: {{budget: 5%}}\ntakes: {{drain: 600, repair: 120, burn_in: 300}}\nmachines:\n"
 
 
 def write_scenario(path: Path, machines: int) -> None:
-    """A month, with a hundred signals, five jobs and a twentieth of a switch for each machine."""
+    """A month of 100 signals a machine. There are 20 machines to a switch, and each job faults about 35 times."""
     generator, signals = random.Random(1), 100 * machines
     with path.open("w") as file:
-        file.write(
-            f"duration: {SECONDS}\nsettings: {{budget: 5%}}\ntakes: {{drain: 600, repair: 120, burn_in: 300}}\nmachines:\n"
-        )
+        file.write(HEAD)
         file.writelines(f"  - {{name: m{number}, link: s{number // 20}}}\n" for number in range(machines))
         file.write("signals:\n")
         for number, kind in enumerate(generator.choices(list(KINDS), list(KINDS.values()), k=signals)):
-            job = f", job: j{generator.randrange(5 * machines)}" if kind == "app_fault" else ""
-            file.write(
-                f"  - {{at: {number * SECONDS / signals:.1f}, machine: m{generator.randrange(machines)}, kind: {kind}{job}}}\n"
-            )
+            job = f", job: j{number // 50 + generator.randrange(5)}" if kind == "app_fault" else ""
+            at, machine = number * SECONDS / signals, generator.randrange(machines)
+            file.write(f"  - {{at: {at:.1f}, machine: m{machine}, kind: {kind}{job}}}\n")
 
 
 def main() -> None:
@@ -41,14 +39,12 @@ def main() -> None:
             reading = time.perf_counter() - started
             with output.open("w") as events:
                 argv = ["time", "-f", "%e %M", FLEETHEALTH, "simulate", "--json", str(scenario)]
-                seconds, kilobytes = map(
-                    float, subprocess.run(argv, stdout=events, stderr=subprocess.PIPE, check=True).stderr.split()
-                )
-            with output.open() as events:
-                drains = sum('"to": "draining"' in line for line in events)
+                measured = subprocess.run(argv, stdout=events, stderr=subprocess.PIPE, check=True).stderr
+            seconds, kilobytes = map(float, measured.split())
+            drains = output.read_text().count('"to": "draining"')
             print(
                 f"{machines:>6,} machines, {100 * machines:>9,} signals, {drains:,} drains: {seconds:.1f} s, "
-                f"{kilobytes / 1024:.0f} MB; {seconds / reading:.1f} times the {reading:.1f} s of libyaml's events alone"
+                f"{kilobytes / 1024:.0f} MB; {seconds / reading:.1f} times the {reading:.1f} s of libyaml alone"
             )
 
 

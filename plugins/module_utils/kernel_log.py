@@ -27,6 +27,8 @@ class LogOptions:
     app_incident_seconds: float = APP_INCIDENT_SECONDS
     # Where the log stood when a repair last ended: boot_id and log_time.
     treated: Mapping[str, Any] | None = None
+    # Whether the cursor's boot was ended by a rung.
+    ended_by_us: bool = False
 
 
 @dataclass
@@ -215,7 +217,7 @@ def _earlier_boots(
     if known in boots:
         boots = boots[boots.index(known) :]
     elif known:
-        was_our_doing = (options.treated or {}).get("boot_id") == boot_id
+        was_our_doing = options.ended_by_us or (options.treated or {}).get("boot_id") == boot_id
         return [], [] if was_our_doing else ["the machine has booted again, and no journal keeps the last boot's end"]
     else:
         boots = boots[-1:]

@@ -17,7 +17,8 @@ def test_a_frozen_controllers_step_does_not_run_after_its_claim_has_lapsed(make_
     (lab.folder / "bin" / "cat").unlink()
     drained = lab.machine("node-1").folder / "drained"
     (lab.folder / "bin" / "cat").write_text(
-        f"#!/bin/sh\nif [ -e '{drained}' ]; then echo > '{gate}.reached'; until [ -e '{gate}' ]; do sleep 0.1; done; fi\n"
+        f"#!/bin/sh\nif [ -e '{drained}' ]; then echo > '{gate}.reached'\n"
+        f"until [ -e '{gate}' ]; do sleep 0.1; done; fi\n"
         'exec /bin/cat "$@"\n'
     )
     (lab.folder / "bin" / "cat").chmod(0o755)

@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 from collections import Counter
@@ -18,8 +19,11 @@ from fleethealth.text import printable
 @json_option
 def simulate(file: Path, as_json: bool) -> None:
     """Play a scenario through the real rules, on a virtual clock. No machine is touched."""
+    gc.set_threshold(100_000)  # a large scenario is millions of objects, which the collector would walk again and again
     simulation, write = Simulation(load_scenario(file)), sys.stdout.write
     for event in simulation.events():
+        if as_json and event.type == "signal":
+            continue  # a program has the scenario itself
         if as_json:
             at = int(event.at) if event.at % 1 == 0 else event.at
             write(json.dumps({"at": at, "type": event.type, **event.details}) + "\n")

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, NotRequired
 
@@ -73,9 +74,13 @@ class Cue(NamedTuple):
     rest: tuple[tuple[str, Any], ...]
 
     def signal(self) -> Signal:
-        rest = dict(self.rest)
-        summary = describe_signal({"kind": self.kind, "job": self.job, **rest})
-        return Signal(self.machine, self.at, self.kind, job=self.job, summary=summary, **rest)
+        at, machine, kind, job, rest = self
+        return Signal(machine, at, kind, job=job, summary=_summary(kind, job, rest), **dict(rest))
+
+
+@lru_cache(1 << 16)
+def _summary(kind: Kind, job: str | None, rest: tuple[tuple[str, Any], ...]) -> str:
+    return describe_signal({"kind": kind, "job": job, **dict(rest)})
 
 
 @dataclass(frozen=True)
@@ -94,11 +99,12 @@ def _mistakes(error: ValidationError, *within: object) -> InputError:
 
 def _cues(items: Iterable[Any]) -> Iterator[Cue]:
     shared: dict[Any, Any] = {}
+    validate = _SIGNAL.validator.validate_python
     for index, item in enumerate(items):
         if isinstance(item, dict) and isinstance(item.get("kind"), str):
             item["kind"] = item["kind"].strip().lower()
         try:
-            fields: dict[str, Any] = dict(_SIGNAL.validate_python(item))
+            fields = validate(item)
         except ValidationError as error:
             raise _mistakes(error, "signals", index) from error
         at, machine, kind, job = fields.pop("at"), fields.pop("machine"), fields.pop("kind"), fields.pop("job", None)

@@ -37,21 +37,19 @@ class Simulation:
 
     def _settle(self, now: float, signals: list[Signal]) -> None:
         """Steps that end now come first, then the signals, then whatever takes no time."""
-        self._finish_steps(now)
+        if self._running:
+            self._finish_steps(now)
         if signals:
             self.engine.judge(signals, now)
-        while True:
-            for step in self.engine.advance(_DRIVER, now):
+        while steps := self.engine.advance(_DRIVER, now):
+            for step in steps:
                 heapq.heappush(self._running, (now + self._takes(step.action), next(self._order), step))
-            if not self._finish_steps(now):
-                return
+            self._finish_steps(now)
 
-    def _finish_steps(self, now: float) -> bool:
-        finished = False
+    def _finish_steps(self, now: float) -> None:
         while self._running and self._running[0][0] <= now:
             step = heapq.heappop(self._running)[2]
-            finished = self.engine.record(step, self._outcome(step), now)
-        return finished
+            self.engine.record(step, self._outcome(step), now)
 
     def _next_moment(self) -> float:
         """When a step next ends, or a wait."""

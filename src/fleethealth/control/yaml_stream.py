@@ -49,9 +49,16 @@ class _Builder:
 
     def _mapping(self) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        while type(event := self.next()) is not MappingEndEvent:
-            name = self.key(event, mapping)
-            mapping[name] = self.build(self.next())
+        take = self.next
+        while type(event := take()) is not MappingEndEvent:
+            value = take()
+            # Nearly every entry of a large file is a name and a word, and a call costs as much as they do.
+            if type(event) is type(value) is ScalarEvent and not (
+                value.anchor or value.value in _NULLS or event.value in mapping
+            ):
+                mapping[event.value] = value.value
+            else:
+                mapping[self.key(event, mapping)] = self.build(value)
         if "<<" in mapping:
             merged = mapping.pop("<<")
             for other in merged if isinstance(merged, list) else [merged]:

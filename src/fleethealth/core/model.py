@@ -389,7 +389,7 @@ class Fleet:
     blame_seconds: dict[str, float] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Event:
     at: float
     type: str

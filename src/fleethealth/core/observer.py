@@ -14,6 +14,7 @@ from fleethealth.core.triage import Triage
 OUTAGE_GRACE_SECONDS = 120
 _MOVED_BY_A_SURVEY = ("boot_id", "sequence", "microseconds", "uptime")
 _NETWORK_KINDS = (Kind.LINK_FLAP, Kind.NIC_LOST)
+_WHEN = attrgetter("at")
 _WAITING = (State.HEALTHY, State.CORDONED)
 
 
@@ -108,26 +109,33 @@ class Observer:
         machines = self._fleet.machines
         for signal in signals:
             signal.excuse = signal.excuse or self._excuse(signal, machines[signal.machine])
-        self._triage.preview((signal for signal in signals if not signal.excuse), now)
-        for signal in sorted(signals, key=attrgetter("at")):
+        self._triage.preview(signals, now)
+        has_network = False
+        for signal in sorted(signals, key=_WHEN):
             if signal.is_new:
                 reason = f"{signal} ({signal.excuse})" if signal.excuse else str(signal)
-                self._journal.add(now, "signal", machine=signal.machine, kind=signal.kind.value, reason=reason)
+                self._journal.add(now, "signal", machine=signal.machine, kind=signal.kind, reason=reason)
             if signal.excuse:
                 continue
             if signal.kind in _NETWORK_KINDS:
+                has_network = True
                 self._deliver(self.network.judge(signal, now), now)
                 continue
             standing = machines[signal.machine].verdict
             verdicts = self._triage.judge(signal, standing is not None and standing.blames == "machine", now)
             if signal.job and standing and standing.inferred:
                 self._rests_on.setdefault(signal.job, set()).add(signal.machine)
-            self._deliver(verdicts, now)
-            if signal.severity == "contained" and signal.is_new and not verdicts:
+            if verdicts:
+                self._deliver(verdicts, now)
+            elif signal.severity == "contained" and signal.is_new:
                 self._journal.notice(now, signal.machine, f"{signal} was contained; a repeat will blame the machine")
+        if has_network:
+            self._judge_flapping_ports(now)
+
+    def _judge_flapping_ports(self, now: float) -> None:
         self._deliver(self.network.end_batch(now), now)
         while self.network.cleared:
-            machine = machines[self.network.cleared.pop()]
+            machine = self._fleet.machines[self.network.cleared.pop()]
             if machine.verdict and machine.verdict.rule == "T5":
                 self._withdraw(machine, "its link explains its flaps", now)
 
@@ -147,7 +155,9 @@ class Observer:
             return "dealt with by its repair"
         if signal.kind in _NETWORK_KINDS:
             peers = self._policy.cabled_peers(machine.name, signal.interface)
-            ends = [machine, *(self._fleet.machines[peer] for peer in peers)]
+            ends = [end for end in (machine, *map(self._fleet.machines.__getitem__, peers)) if end.outages]
+            if not ends:
+                return None
             flaps = signal.flaps or ((signal.at, signal.latest),)
             own = tuple(flap for flap in flaps if not any(_is_out(end, *flap) for end in ends))
             if not own:

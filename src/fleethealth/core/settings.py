@@ -255,10 +255,10 @@ class HostSettings(_Settings):
 
     def links_of(self, interface: str | None) -> list[str]:
         """A link that lists the interface wins over those that take every port."""
-        port = incidents.port_of(interface or "")
-        listed = [link for link, names in self.links.items() if port in map(incidents.port_of, names)]
         if interface is None and len(self.links) == 1:
             return list(self.links)
+        port = incidents.port_of(interface or "")
+        listed = [link for link, names in self.links.items() if port in map(incidents.port_of, names)]
         return listed or [link for link, names in self.links.items() if not names]
 
     def links_carrying_ssh(self, interfaces: list[str]) -> list[str]:

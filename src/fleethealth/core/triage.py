@@ -18,9 +18,9 @@ class Triage:
 
     def preview(self, batch: Iterable[Signal], now: float) -> None:
         """See a batch whole first: a hardware fault late in it clears the jobs that faulted just before."""
-        self._hardware_times = {}
+        self._hardware_times.clear()
         for signal in batch:
-            if signal.kind in HARDWARE_KINDS and signal.severity != "contained" and not signal.is_history:
+            if signal.kind in HARDWARE_KINDS and signal.severity != "contained" and not signal.excuse:
                 self._hardware_times.setdefault(signal.machine, []).append(signal.at)
         if abs(now - self._evidence.pruned_at) > self._settings.evidence_seconds / 4:
             self._prune(now)
@@ -83,7 +83,7 @@ class Triage:
             evidence.guesses.setdefault(signal.machine, {})[job] = at
         else:
             on_gpu[job] = max(at, on_gpu.get(job, at))
-        if machine_is_blamed or any(0 <= fault_at - at <= settings.framing_seconds for fault_at in soon):
+        if machine_is_blamed or (soon and any(0 <= fault_at - at <= settings.framing_seconds for fault_at in soon)):
             return []
         by_machine = evidence.faults_by_job.setdefault(job, {})
         times = by_machine.setdefault(signal.machine, [])
@@ -111,7 +111,8 @@ class Triage:
         if not signal.is_new:
             return []
         times = self._evidence.unexplained.setdefault(signal.machine, {}).setdefault(what, [])
-        times[:] = [*(at for at in times if signal.at - at <= seconds), signal.at]
+        times[:] = [at for at in times if signal.at - at <= seconds]
+        times.append(signal.at)
         count = len(times)
         if count not in (for_notice, 2 * for_notice):
             return []
