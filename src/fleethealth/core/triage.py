@@ -131,7 +131,7 @@ class Triage:
         }
         for gpus in evidence.faults_by_gpu.values():
             for gpu, jobs in gpus.items():
-                gpus[gpu] = {job: at for job, at in jobs.items() if at >= oldest}
+                gpus[gpu] = jobs and {job: at for job, at in jobs.items() if at >= oldest}
         for machine, jobs in evidence.guesses.items():
             evidence.guesses[machine] = {job: at for job, at in jobs.items() if at >= oldest}
         evidence.blamed_jobs = {job: at for job, at in evidence.blamed_jobs.items() if at >= oldest}
