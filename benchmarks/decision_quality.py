@@ -137,6 +137,7 @@ class Trial:
         self.sick = {sickness.machine: sickness for sickness in sick}
         self.classify, self.score, self.chance = classify, score, random.Random(seed)
         self.caught: set[str] = set()
+        self.reported: set[str] = set()
         hosts = {
             name: {"mode": "repair", "budget": "5%", "links": f"s{n // PER_SWITCH}"} for n, name in enumerate(MACHINES)
         }
@@ -181,6 +182,8 @@ class Trial:
                 self.plan(now + PERSON_TAKES, machine)
             if not (is_report or to in ("cordoned", "draining")):
                 continue
+            if is_report and self.is_sick(machine, now):
+                self.reported.add(machine)
             if not self.is_sick(machine, now):
                 self.score.counts["notices" if is_report else "cordons" if to == "cordoned" else "drains"] += 1
             elif machine not in self.caught:
@@ -199,6 +202,8 @@ class Trial:
             for step in self.engine.advance(Driver("trial"), now):
                 self.plan(now + TAKES.get(step.action, 0), step)
             self.keep_score(now)
+        in_service = (name for name in self.sick if self.engine.fleet.machines[name].state is State.HEALTHY)
+        self.score.counts["missed"] += sum(name not in self.reported for name in in_service)
 
 
 def main() -> None:
@@ -212,7 +217,7 @@ def main() -> None:
         print(
             f"{name}\n  needless: {counts['drains']} drains, {counts['cordons']} cordons, {counts['notices']} notices"
         )
-        print(f"  sick machines neither repaired nor reported: {counts['sick'] - len(hours)} of {counts['sick']}")
+        print(f"  sick machines neither repaired nor reported: {counts['missed']} of {counts['sick']}")
         print(f"  first caught by a notice: {counts['first reported']}")
         print(f"  hours to catch: median {median:.1f}, mean {statistics.mean(hours):.1f}, 90% within {most:.1f}")
 

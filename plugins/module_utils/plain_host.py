@@ -8,7 +8,7 @@ import time
 from typing import Sequence
 
 from .errors import HostError
-from .ledger import CORDON_FILE, Result, Session, Wait
+from .ledger import CORDON_FILE, Busy, Result, Session, Wait
 
 DRAIN_WAIT_SECONDS = 30
 HOOK_SECONDS = 600
@@ -60,7 +60,7 @@ def drain(session: Session, command: Sequence[str], wait_seconds: float) -> Resu
             session.require_empty()
         except Wait as wait:
             if time.monotonic() >= deadline:
-                return Result("pending", str(wait), changed=asks)
+                return Result("pending", str(wait), asks, {"busy": isinstance(wait, Busy)})
             time.sleep(0.5)
         else:
             reason = f"ended {', '.join(map(str, forced))} by force" if forced else "no job holds the GPU"

@@ -49,6 +49,12 @@ def test_resuming_after_days_does_not_act_on_a_backlog():
     fleet.unread = [fleet.make("a", "app_fault", job=job) for job in "xyz"]
     fleet.look(3 * DAY)
     assert (fleet.verdicts(), fleet.settle()) == ([], [])
+    fleet.person("pause")
+    for job in "xyz":
+        fleet.signal("a", "app_fault", job=job)
+    fleet.now += 3 * DAY
+    fleet.person("resume")
+    assert (fleet.verdicts(), fleet.settle()) == ([("T3", "a")], [])
 
 
 def test_a_restart_does_not_read_old_messages_again(tmp_path, machine):

@@ -48,6 +48,34 @@ def test_flaps_that_a_link_explains_blame_no_port():
     assert fleet.verdicts() == [("T4", "switch")]
 
 
+def test_one_bad_cable_does_not_hide_in_a_switchs_episode():
+    fleet = Harness(links="switch")
+    for name in "abc" + "d" * 15:
+        fleet.signal(name, "link_flap", after=60 if name == "d" else 1)
+    assert fleet.verdicts() == [("T4", "switch"), ("T5", "d")]
+
+
+def test_retired_machines_are_no_witnesses_against_a_link():
+    fleet, down = Harness(links="switch"), {"ports_down": ["eth0"]}
+    fleet.look(a=down, b=down)
+    for name in "ab":
+        fleet.person("retire", name)
+    for _ in range(2):
+        fleet.look(300, only="c d e f", c=down)
+    assert fleet.verdicts() == [("T5", "c")]
+
+
+@pytest.mark.parametrize(("others_are_surveyed", "expected"), [(True, "l"), (False, "u")])
+def test_a_silent_slice_is_believed_only_while_others_answer(others_are_surveyed, expected):
+    fleet = Harness()
+    fleet.look()
+    for _ in range(9):
+        fleet.look(60, "a b", only="a b")
+        if others_are_surveyed:
+            fleet.look(only="c d e f")
+    assert (reachability(fleet)[0], [n for n in fleet.events("notice") if n["machine"] is None]) == (expected, [])
+
+
 def test_a_port_can_be_cordoned_and_is_never_repaired():
     fleet = Harness(cordon_on_port=True)
     fleet.signal("a", "nic_lost")
@@ -81,7 +109,7 @@ def test_a_port_that_stays_down(down, verdicts):
     assert fleet.verdicts() == []
     for _ in range(9):
         fleet.look(300, **looks)
-    assert fleet.verdicts() == verdicts
+    assert (fleet.verdicts(), fleet.shown("a")["needs_person"]) == (verdicts, True)
 
 
 def test_a_reboot_blames_neither_its_cable_nor_its_peers_port():

@@ -12,7 +12,7 @@ from fleethealth.core.model import Outcome, Result
 from fleethealth.core.policy import Policy
 from fleethealth.errors import InputError
 from support.commands import invoke, json_lines
-from support.fleet import FAILS, REIMAGE, blamed, rungs
+from support.fleet import FAILS, REIMAGE, Harness, blamed, rungs
 from support.lines import OFF_BUS, xid
 from support.stored import StoredFleet
 
@@ -107,9 +107,52 @@ def test_a_drain_is_forced_only_where_chosen_and_only_at_its_deadline(force):
     fleet, forced = blamed(drain_force=force, drain_seconds=100), []
     for _ in range(3):
         forced.append((step := fleet.settle(until="drain")).force)
-        fleet.record(step, "pending")
+        fleet.record(step, "pending", busy=True)
         fleet.now += 60
     assert (forced, fleet.shown("a")["needs_person"]) == ([False, False, force], True)
+
+
+def test_a_drain_that_never_reached_the_machine_is_neither_forced_nor_begun():
+    fleet = blamed(drain_force=True, windows="00:00-01:00", timezone="UTC")
+    fleet.settle(drain=["inconclusive"])
+    fleet.now += 12 * 3600
+    assert fleet.settle() == []
+    fleet.now += 12 * 3600
+    assert not fleet.settle(until="drain").force
+
+
+@pytest.mark.parametrize("waited", ["in service", "cordoned"])
+def test_a_t3_verdict_expires_only_while_the_machine_could_have_shown_more(waited):
+    fleet = Harness(mode="observe" if waited == "in service" else "cordon")
+    for job in "xyz":
+        fleet.signal("a", "app_fault", job=job)
+    fleet.settle()
+    fleet.now += 30 * DAY
+    fleet.configure(mode="repair")
+    assert fleet.settle() == ([] if waited == "in service" else WHOLE[1:])
+
+
+def test_putting_a_rule_in_shadow_lifts_its_waiting_verdicts():
+    fleet = blamed(mode="cordon")
+    fleet.settle()
+    fleet.configure(mode="repair", shadow_rules=["T1"])
+    assert fleet.settle() == ["uncordon"]
+
+
+def test_a_blamed_port_does_not_carry_on_a_released_drain():
+    fleet = blamed(cordon_on_port=True)
+    fleet.settle(drain=["pending"])
+    fleet.person("release", "a")
+    fleet.signal("a", "nic_lost", after=60)
+    assert fleet.settle() == ["uncordon", "cordon"]
+
+
+def test_a_fault_on_a_released_machine_that_waits_for_its_test_gets_a_repair():
+    fleet = Harness()
+    fleet.person("retire", "a")
+    fleet.person("release", "a")
+    fleet.signal("a", "off_bus")
+    assert (fleet.verdicts(), fleet.settle()) == ([("T1", "a")], WHOLE)
 
 
 def test_work_that_came_back_after_a_reboot_is_drained_again():

@@ -92,6 +92,13 @@ def test_jobs_that_faulted_after_the_verdict_keep_it_standing():
     assert (fleet.verdicts(), fleet.shown("a")["health"]) == ([("T3", "a"), ("T2", "x")], "faulty")
 
 
+def test_a_verdict_stands_while_any_gpu_has_the_evidence():
+    fleet = Harness(mode="observe")
+    fault(fleet, "x@a y@a z@a", gpu="0")
+    fault(fleet, "p@a q@a r@a x@b x@c", gpu="1")
+    assert (fleet.verdicts(), fleet.shown("a")["health"]) == ([("T3", "a"), ("T2", "x")], "faulty")
+
+
 def test_a_hardware_fault_is_not_withdrawn_with_the_jobs():
     fleet = Harness(mode="observe")
     fault(fleet, "x@a y@a z@a")

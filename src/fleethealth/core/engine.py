@@ -73,6 +73,10 @@ class Engine:
         self._due.add(name)
         self._admission.count(self.fleet.machines[name])
 
+    def review(self, name: str, now: float) -> None:
+        """Lift the machine's verdict if it no longer holds, as `advance` would."""
+        self._observer.review(self.fleet.machines[name], now)
+
     @property
     def next_wake(self) -> float | None:
         """When time alone may next make a step possible, or a wait too long."""
@@ -106,7 +110,10 @@ class Engine:
         """Let lapse what time has ended: another's claim, a port's blame, the wait for the other slices."""
         machine, settings = life.machine, self.policy.fleet
         life.review()
+        self._observer.review(machine, now)
         claim, verdict = machine.claim, machine.verdict
+        if verdict and verdict.inferred and machine.state is State.HEALTHY:
+            life.wake(now + settings.evidence_seconds / 24)
         if claim and claim.driver != driver.name:
             # No lease is longer than this, unless the clock has been set back.
             longest = claim.lease_seconds or self.policy.hosts[machine.name].step_seconds(claim.step.action)

@@ -59,7 +59,7 @@ class Lifecycle:
     def _start_afresh(self) -> None:
         repair = self.repair
         repair.inconclusive_tries, repair.not_before, repair.drain_again = 0, 0, False
-        repair.waiting_for, repair.needs_person = None, False
+        repair.waiting_for, repair.needs_person, repair.asked_at = None, False, None
 
     def _page(self, reason: str) -> None:
         if not self.repair.needs_person:
@@ -165,8 +165,10 @@ class Lifecycle:
         if why := self._hands_off():
             self._rest(why)
             return None
-        if machine.state in UNTOUCHED and (machine.verdict is None) != (repair.goal is Goal.UNCORDON):
-            self._aim(Goal.DRAIN if machine.verdict else Goal.UNCORDON)
+        # A blamed port is no ground for going on with a drain. The machine returns, and is cordoned anew.
+        stays = machine.verdict is not None and (machine.verdict.blames != "port" or machine.state is State.CORDONED)
+        if machine.state in UNTOUCHED and stays == (repair.goal is Goal.UNCORDON):
+            self._aim(Goal.DRAIN if stays else Goal.UNCORDON)
         # Once the cordon may have been lifted, the machine may have work again, and the fault begins a new repair.
         if repair.goal is Goal.UNCORDON and repair.relapse and repair.cordoned:
             self._note(Action.BURN_IN, Outcome(Result.FAILED, f"it passed, but then: {repair.relapse.reason}"))
@@ -197,8 +199,7 @@ class Lifecycle:
         if repair.drain_again:
             return Action.DRAIN
         if repair.goal is Goal.DRAIN:
-            has_begun = any(attempt.action is Action.DRAIN for attempt in repair.attempts)
-            return Action.DRAIN if has_begun or self._may_begin_drain() else None
+            return Action.DRAIN if repair.asked_at is not None or self._may_begin_drain() else None
         return Action.BURN_IN if repair.goal is Goal.BURN_IN else self._rung()
 
     def _act_on_silent(self) -> Action | None:
@@ -275,7 +276,8 @@ class Lifecycle:
             machine.outages = [*machine.outages[1 - OUTAGES_KEPT :], (self._now, None)]
         if action is Action.UNCORDON:
             repair.cordoned = False  # if its outcome is never heard, the cordon may be gone
-        return action is Action.DRAIN and self._host.drain_force and self._now >= self._deadline()
+        is_overdue = repair.asked_at is not None and self._now >= repair.asked_at + self._host.drain_seconds
+        return action is Action.DRAIN and self._host.drain_force and is_overdue
 
     def _end_outage(self) -> None:
         outages = self.machine.outages
@@ -314,7 +316,7 @@ class Lifecycle:
         elif action is Action.DRAIN and repair.goal is Goal.DRAIN:
             self._aim(Goal.BURN_IN if repair.released else Goal.CLIMB)
         elif action is Action.DRAIN:
-            repair.drain_again = False
+            repair.drain_again, repair.asked_at = False, None
         elif action is Action.UNCORDON:
             self._return_to_service()
         elif self._is_permanent():
@@ -329,6 +331,8 @@ class Lifecycle:
         if not (work_came_back and repair.waiting_for is None):
             repair.not_before = self._now + self._policy.fleet.retry_seconds
         repair.drain_again |= work_came_back
+        if outcome.busy and action is Action.DRAIN and repair.asked_at is None:
+            repair.asked_at = self._now
         self.wait(outcome.reason)
 
     def _rung_ended(self, outcome: Outcome) -> None:

@@ -175,7 +175,7 @@ class Verdict:
     @property
     def weight(self) -> int:
         """A weightier verdict replaces a lighter one, which may yet be withdrawn."""
-        return {"T5": 0, "L8": 1, "T3": 2}.get(self.rule, 3)
+        return {"T5": 0, "L8": 1, "T3": 2, "person": 3}.get(self.rule, 4)
 
 
 @dataclass(frozen=True)
@@ -254,6 +254,8 @@ class Repair:
     cordoned: bool = False
     # Work came back, as enabled services do after a reboot, so the goal waits for another drain.
     drain_again: bool = False
+    # When the present drain first reached the machine and found work there.
+    asked_at: float | None = None
     rung: Action | None = None
     attempts: list[Attempt] = field(default_factory=list)
     failed_burn_ins: int = 0
@@ -339,6 +341,8 @@ class Evidence:
     # Blamed jobs and links, with the time of their last fault or flap.
     blamed_jobs: dict[str, float] = field(default_factory=dict)
     blamed_links: dict[str, float] = field(default_factory=dict)
+    # Blamed link, then machine: the time of its last flap in the episode. Under "", when it was last seen dead.
+    episodes: dict[str, dict[str, float]] = field(default_factory=dict)
     # Machine: the times of its flaps that no link explains.
     own_flaps: dict[str, list[float]] = field(default_factory=dict)
     # Machine, then interface: when it was first seen down.
@@ -368,6 +372,7 @@ class Evidence:
             self.shadowed,
         ):
             counted.pop(machine, None)
+        self.ports_down.pop(machine, None)
 
 
 @dataclass

@@ -28,7 +28,7 @@ class NetworkTriage:
             # A flap that only a counter showed, between surveys far apart, cannot be said to coincide with anything.
             if latest - earliest > self._settings.link_quiet_seconds:
                 continue
-            if [link for link in links if self._joins_episode(link, latest)]:
+            if [link for link in links if self._joins_episode(link, signal.machine, latest)]:
                 continue
             bisect.insort(self._evidence.own_flaps.setdefault(signal.machine, []), latest)
             self._flapped[signal.machine] = signal.interface
@@ -68,12 +68,19 @@ class NetworkTriage:
         self._evidence.blamed_ports[machine] = PortBlame(reason, now, by_flaps)
         yield Verdict(now, "port", machine, "T5", reason, interface=interface)
 
-    def _joins_episode(self, link: str, at: float) -> bool:
-        last = self._evidence.blamed_links.get(link)
-        if last is None or at - last > self._settings.link_quiet_seconds:
+    def _joins_episode(self, link: str, machine: str, at: float) -> bool:
+        """One machine alone does not keep an episode going: by then its flaps are its own."""
+        episode = self._evidence.episodes.get(link, {})
+        others = [last for name, last in episode.items() if name != machine or not machine]
+        if not others or at - max(others) > self._settings.link_quiet_seconds:
             return False
-        self._evidence.blamed_links[link] = max(last, at)
+        self._note_episode(link, machine, at)
         return True
+
+    def _note_episode(self, link: str, machine: str, at: float) -> None:
+        episode = self._evidence.episodes.setdefault(link, {})
+        episode[machine] = max(at, episode.get(machine, at))
+        self._evidence.blamed_links[link] = max(episode.values())
 
     def _flap(self, link: str, machine: str, earliest: float, latest: float, now: float) -> Iterator[Verdict]:
         needed, window = self._policy.witnesses_needed(link), self._settings.link_seconds
@@ -89,7 +96,8 @@ class NetworkTriage:
             together = [flap for flap in near if flap[0] >= opens and flap[1] <= opens + window]
             machines = list(dict.fromkeys(flap[2] for flap in together))
             if len(machines) >= needed:
-                self._evidence.blamed_links[link] = max(flap[0] for flap in together)
+                for at, _earliest, name in together:
+                    self._note_episode(link, name, at)
                 self._explain([flap for flap in self._evidence.flaps.pop(link) if flap[0] >= opens])
                 span = duration(max(window, *(flap[0] - flap[1] for flap in together)))
                 yield Verdict(now, "link", link, "T4", f"{listed(machines)} flapped within {span}")
@@ -127,8 +135,8 @@ class NetworkTriage:
                 if not links:
                     yield from self._blame_port(machine, port, f"{port} was in use, and is down or gone", now)
                 for link in links:
-                    if not self._joins_episode(link, now):
-                        self._evidence.blamed_links[link] = now
+                    if not self._joins_episode(link, "", now):
+                        self._note_episode(link, "", now)
                         yield Verdict(now, "link", link, "T4", f"{listed(sorted(by_link[link]))} have no carrier")
 
     def judge_silence(self, silent: Mapping[str, list[str]], now: float) -> Iterator[Verdict]:
@@ -138,7 +146,7 @@ class NetworkTriage:
         self._evidence.silent_links = dead
         # When the link comes back, the machines tell of their flaps, which are the same episode.
         for link in {*before, *dead}:
-            self._evidence.blamed_links[link] = now
+            self._note_episode(link, "", now)
         for link in dead:
             if link not in before:
                 yield Verdict(now, "link", link, "T6", f"{listed(silent[link])} are silent at once")

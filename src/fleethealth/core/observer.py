@@ -8,6 +8,7 @@ from fleethealth.core.model import Fleet, Journal, Kind, Machine, Signal, State,
 from fleethealth.core.network import NetworkTriage
 from fleethealth.core.policy import Policy
 from fleethealth.core.reachability import Reachability
+from fleethealth.core.transitions import UNTOUCHED
 from fleethealth.core.triage import Triage
 
 # After a machine is back, its links can take this long to train.
@@ -151,7 +152,8 @@ class Observer:
             return "from before the first survey; not acted on"
         if signal.severity == "permanent":
             return None
-        if machine.state is State.REMEDIATING or (machine.treated and machine.treated.covers(signal)):
+        in_rung = machine.state is State.REMEDIATING and machine.claim is not None
+        if in_rung or (machine.treated and machine.treated.covers(signal)):
             return "dealt with by its repair"
         if signal.kind in _NETWORK_KINDS:
             peers = self._policy.cabled_peers(machine.name, signal.interface)
@@ -211,6 +213,8 @@ class Observer:
             standing.permanent = verdict.permanent = verdict.permanent or standing.permanent
         if repair and machine.state is State.VALIDATING and verdict.rule == "T1":
             repair.relapse = repair.relapse or verdict
+        if repair and machine.state in UNTOUCHED and verdict.rule == "T1":
+            repair.released = False  # it now needs more than a test
         if standing and standing.weight >= verdict.weight:
             return False
         machine.verdict = verdict
@@ -220,8 +224,23 @@ class Observer:
     def _withdraw_for_job(self, job: str, now: float) -> None:
         for name in sorted(self._rests_on.pop(job, ())):
             machine = self._fleet.machines[name]
-            if machine.verdict and machine.state in _WAITING and not self._triage.still_supports(machine.verdict):
+            if (
+                machine.verdict
+                and machine.state in _WAITING
+                and not self._triage.still_supports(machine.verdict, machine.verdict.at)
+            ):
                 self._withdraw(machine, f"job {job} is", now)
+
+    def review(self, machine: Machine, now: float) -> None:
+        """Lift a verdict that nothing has acted on, and that no longer holds."""
+        verdict = machine.verdict
+        if verdict is None or machine.state not in _WAITING:
+            return
+        if verdict.rule in self._policy.fleet.shadow_rules:
+            self._withdraw(machine, f"{verdict.rule} is in shadow", now)
+        # A cordoned machine runs no new job and can give no new evidence, so its verdict waits with it.
+        elif machine.state is State.HEALTHY and not self._triage.still_supports(verdict, now):
+            self._withdraw(machine, "its evidence has expired", now)
 
     def _withdraw(self, machine: Machine, because: str, now: float) -> None:
         machine.verdict = None

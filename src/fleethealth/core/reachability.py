@@ -35,7 +35,7 @@ class Reachability:
         return machine.position is not None and not (machine.look and machine.look.is_controller)
 
     def _is_blind(self, surveyed: Sequence[Machine], now: float) -> bool:
-        """A slice that is all silent cannot tell a dead machine from its own dead network, so it assumes the latter."""
+        """A slice that is all silent is believed only while other machines are known to answer."""
         remote = [machine for machine in surveyed if self._is_remote(machine)]
         if any(machine.silence is None for machine in remote):
             self._fleet.blind = False
@@ -43,7 +43,10 @@ class Reachability:
         in_fleet = [m for m in self._fleet.machines.values() if self._is_remote(m) and m.state is not State.RETIRED]
         if len(in_fleet) < 2:
             return False
-        if len(remote) > 1 and not self._fleet.blind:
+        since = max([now - self._policy.fleet.lost_seconds, *(m.silence.since for m in remote if m.silence)])
+        if any(m.look and m.look.reachable and m.look.at >= since for m in in_fleet):
+            return False
+        if all(machine.silence for machine in in_fleet) and not self._fleet.blind:
             self._fleet.blind = True
             self._journal.notice(now, None, f"{_BLIND}; nothing is done")
         return True

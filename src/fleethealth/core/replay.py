@@ -29,7 +29,9 @@ def _is_from_signals(event: Event) -> bool:
 
 
 def _ends_blame(event: Event) -> bool:
-    return event.details.get("to") in ("healthy", "retired") or event.details.get("dismissed", False)
+    details = event.details
+    is_repaired = details.get("from") == "validating" and details.get("to") == "healthy"
+    return is_repaired or details.get("to") == "retired" or details.get("dismissed", False)
 
 
 def _replayed(batches: Iterable[tuple[float, list[Signal]]], history: list[Event], policy: Policy) -> Iterator[Event]:
@@ -39,6 +41,8 @@ def _replayed(batches: Iterable[tuple[float, list[Signal]]], history: list[Event
     timeline: Iterable[tuple[float, str | list[Signal]]] = heapq.merge(batches, returns, key=itemgetter(0))
     for at, happening in timeline:
         if isinstance(happening, list):
+            for name in {signal.machine for signal in happening} & policy.hosts.keys():
+                engine.review(name, at)
             engine.judge([found for signal in happening if (found := _reclassed(signal, policy))], at)
             yield from filter(_is_from_signals, engine.journal)
             engine.journal.clear()

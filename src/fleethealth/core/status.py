@@ -20,7 +20,7 @@ def _reasons(machine: Machine, port_blame: str | None) -> list[str]:
     if machine.capped:
         reasons.append("the cordon cap has been reached")
     if port_blame and not (verdict and verdict.blames == "port"):
-        reasons.append(f"its port is blamed: {port_blame}")
+        reasons.append(f"port trouble: {port_blame}")
     if machine.silence and machine.silence.excuse:
         reasons.append(machine.silence.excuse)
     if look is None:
@@ -78,6 +78,9 @@ def describe(fleet: Fleet, now: float) -> dict[str, Any]:
         for name, blame in evidence.blamed_ports.items()
         if now - blame.last_at < lasts.get("port", -math.inf)
     }
+    links = [link for link, at in evidence.blamed_links.items() if now - at <= lasts.get("link", -math.inf)]
+    for name, down in evidence.ports_down.items() if links else ():
+        ports.setdefault(name, f"{', '.join(down)} has no carrier")
     holders = [machine for machine in shown if machine.state in HOLDS_SLOT]
     groups = {
         group: {"limit": limit, "used": sum(group in machine.groups for machine in holders)}
@@ -89,7 +92,5 @@ def describe(fleet: Fleet, now: float) -> dict[str, Any]:
         "group_budgets": groups,
         "paused": str(fleet.pause) if fleet.pause else None,
         "blamed_jobs": [job for job, at in evidence.blamed_jobs.items() if now - at <= lasts.get("job", -math.inf)],
-        "blamed_links": [
-            link for link, at in evidence.blamed_links.items() if now - at <= lasts.get("link", -math.inf)
-        ],
+        "blamed_links": links,
     }

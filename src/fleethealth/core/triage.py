@@ -40,11 +40,11 @@ class Triage:
         what = f"job {job} keeps faulting here" if job else "faults from no known job"
         return self._count_unexplained(signal, what, settings.evidence_seconds, settings.unexplained_faults, now)
 
-    def still_supports(self, verdict: Verdict) -> bool:
-        """False once so many of a T3 verdict's jobs have been blamed that too few are left."""
-        return not verdict.inferred or len(self._jobs_on(verdict.subject, verdict.gpu, verdict.at)) >= (
-            self._settings.gpu_jobs
-        )
+    def still_supports(self, verdict: Verdict, at: float) -> bool:
+        """False once so many of a T3 verdict's jobs have been blamed, or their faults aged, that too few are left."""
+        gpus = self._evidence.faults_by_gpu.get(verdict.subject, {})
+        needed = self._settings.gpu_jobs
+        return not verdict.inferred or any(len(self._jobs_on(verdict.subject, gpu, at)) >= needed for gpu in gpus)
 
     def _hardware(self, signal: Signal, now: float) -> list[Verdict]:
         reason = str(signal)
