@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 
+from fleethealth.lab.lab import Lab
 from fleethealth.lab.machine import Machine
 from support.commands import BIN, RunningLab, execute, wait_until
 from support.needs import need, need_programs
@@ -21,7 +22,8 @@ class Network(RunningLab):
     def __init__(self, folder):
         need(os.geteuid() == 0, "root")
         need_programs("ip", "sshd")
-        self.folder, self.inventory, self.state = folder, folder / "inventory.json", str(folder / "state.db")
+        Lab.__init__(self, folder)  # it has servers of its own, and no lab's is started
+        self.inventory, self.state = folder / "inventory.json", str(folder / "state.db")
         self._prefix, self._spaces, self._servers = f"fleethealth-{os.getpid()}-", [], []
 
     def _ip(self, space, *words):
