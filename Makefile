@@ -8,8 +8,9 @@ INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check -
 demo: .venv/product
 	.venv/bin/fleethealth lab demo
 
+# Three workers on two cores, since the lab tests spend part of their time waiting.
 test: .venv/test
-	.venv/bin/pytest --numprocesses=2 -m "not real"
+	.venv/bin/pytest --numprocesses=3 --dist=worksteal -m "not real"
 
 # Needs root and the packages that .ci/run installs.
 test-real: .venv/test .venv/dev

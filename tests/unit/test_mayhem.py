@@ -9,7 +9,7 @@ from fleethealth.core.engine import Engine
 from fleethealth.core.lifecycle import Lifecycle
 from support.mayhem import BrokenPromiseError, play
 
-SEEDS = 1000 if os.environ.get("CI") else 200
+SEEDS = 1000 if os.environ.get("CI") else 100
 
 
 @pytest.mark.parametrize("part", range(4))
