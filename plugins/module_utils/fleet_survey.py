@@ -10,7 +10,7 @@ from typing import Any, Mapping, Sequence
 from .gpu_probe import PROBE_SECONDS, Probe, probe_gpus
 from .host import Host
 from .kernel_log import LogOptions, read_kernel_faults
-from .ledger import between_actions, last_repair, was_rebooted_from
+from .ledger import between_actions, last_repair
 from .links import count_unlogged_flaps, ports_down, read_links, ssh_interfaces
 from .log_lines import HARDWARE_KINDS
 from .platforms import read_gpu_facts
@@ -39,10 +39,7 @@ def take_survey(
     links = read_links(host, interfaces)
     # A new store must not repeat a repair that another has finished.
     repaired = None if cursor else last_repair(host)
-    ended_by_us = not same_boot and was_rebooted_from(host, before.get("boot_id"))
-    log = read_kernel_faults(
-        host, cursor, replace(options, treated=repaired or options.treated, ended_by_us=ended_by_us)
-    )
+    log = read_kernel_faults(host, cursor, replace(options, treated=repaired or options.treated))
     boot_id, uptime = log["boot_id"], log["uptime"]
 
     ports = {link["name"] for link in links}

@@ -17,6 +17,7 @@ from .log_lines import Classifier
 from .log_sources import Loss, Record, read_dmesg, read_journal, read_kmsg
 
 EARLIER_BOOTS_READ = 5
+REBOOT_GAP = "the machine has booted again, and no journal keeps the last boot's end"
 
 
 @dataclass
@@ -27,8 +28,6 @@ class LogOptions:
     app_incident_seconds: float = APP_INCIDENT_SECONDS
     # Where the log stood when a repair last ended: boot_id and log_time.
     treated: Mapping[str, Any] | None = None
-    # Whether the cursor's boot was ended by a rung.
-    ended_by_us: bool = False
 
 
 @dataclass
@@ -217,8 +216,7 @@ def _earlier_boots(
     if known in boots:
         boots = boots[boots.index(known) :]
     elif known:
-        was_our_doing = options.ended_by_us or (options.treated or {}).get("boot_id") == boot_id
-        return [], [] if was_our_doing else ["the machine has booted again, and no journal keeps the last boot's end"]
+        return [], [REBOOT_GAP]
     else:
         boots = boots[-1:]
     if len(boots) > EARLIER_BOOTS_READ:

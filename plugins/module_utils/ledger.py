@@ -89,14 +89,6 @@ def between_actions(host: Host) -> Iterator[bool]:
         yield is_free
 
 
-def was_rebooted_from(host: Host, boot_id: str | None) -> bool:
-    try:
-        rung = json.loads(host.read(LEDGER_FILE))["rung"]
-        return bool(rung["boot_id"] == boot_id and "result" not in rung)
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
-
-
 def last_repair(host: Host) -> dict[str, Any] | None:
     """Where the log stood after the last rung, if the machine has been returned to service since."""
     try:

@@ -99,6 +99,18 @@ def test_flaps_that_straddle_surveys_are_each_counted_once(state, machine):
     assert verdicts == [[], [], ["T5"]]
 
 
+@pytest.mark.parametrize("by_a_rung", [True, False])
+def test_a_reboot_is_a_gap_unless_a_rung_made_it(tmp_path, machine, by_a_rung):
+    fleet = StoredFleet(str(tmp_path / "state.db"), ladder=["reboot"])
+    machine.log([OFF_BUS] if by_a_rung else [])
+    fleet.survey(machine)
+    while steps := fleet.advance():
+        fleet.record(steps[0], Outcome(Result.DONE))
+    machine.boot()
+    fleet.survey(machine)
+    assert any(event.type == "gap" for event in fleet.events) != by_a_rung
+
+
 def test_first_contact_shows_an_old_fault_and_does_not_act(state, machine):
     fleet = StoredFleet(state, first_contact_seconds=0)
     machine.log([OFF_BUS])

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel_log import REBOOT_GAP
 from fleethealth.core.model import Fleet, Journal, Kind, Machine, Signal, State, Survey, Ticket, Verdict
 from fleethealth.core.network import NetworkTriage
 from fleethealth.core.policy import Policy
@@ -100,8 +101,10 @@ class Observer:
         for problem in look.problems:
             if before is None or problem not in before.problems:
                 self._journal.notice(now, machine.name, problem)
+        was_taken_down = before is not None and _is_out(machine, before.at, now)
         for gap in survey.gaps:
-            self._journal.add(now, "gap", machine=machine.name, reason=gap)
+            if not (gap == REBOOT_GAP and was_taken_down):
+                self._journal.add(now, "gap", machine=machine.name, reason=gap)
         machine.look, machine.cursor = look, survey.cursor
         return True
 
