@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-real test-gpu test-collection lint docs ptx bench
+.PHONY: demo test test-real test-gpu test-collection lint docs stored-shapes ptx bench
 
 demo: .venv/product
 	.venv/bin/fleethealth lab demo
@@ -38,6 +38,10 @@ docs: .venv/product
 	.venv/bin/python scripts/settings_page.py > docs/settings.md
 	.venv/bin/python scripts/argument_specs.py
 	.venv/bin/python scripts/lifecycle_diagram.py
+
+# After raising the schema revision.
+stored-shapes: .venv/test
+	PYTHONPATH=tests .venv/bin/python scripts/record_stored_shapes.py
 
 ptx: .venv/dev
 	.venv/bin/python scripts/build_ptx.py
