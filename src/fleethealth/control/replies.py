@@ -1,0 +1,271 @@
+"""Checks what a machine has sent, before it can reach the store that the whole fleet shares.
+
+Each `checked_` function returns the reply, or in place of a malformed one a failure that says what is wrong with it.
+The models only check: keys that they do not name are passed on, within the limits of `storable`.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from fleethealth.core.model import Kind
+
+MAX_DEPTH = 20
+MAX_VALUES = 500_000
+MAX_CHARACTERS = 16 << 20
+MAX_NUMBER = 2**64
+MAX_SECONDS = 100 * 365 * 86400
+# PostgreSQL refuses NUL, and UTF-8 has no lone surrogates.
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+Count = Annotated[int, Field(ge=0)]
+# It may become a key of one of PostgreSQL's indexes, which take about 2,700 bytes.
+Name = Annotated[str, Field(max_length=500)]
+
+
+class MalformedReplyError(ValueError):
+    def __str__(self) -> str:
+        return f"its reply is malformed ({self.args[0]}); check its Python, and what its shell prints at login"
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(strict=True, defer_build=True)
+
+
+class _Signal(_Part):
+    id: Name
+    kind: Annotated[Kind, Field(strict=False)]
+    age: Seconds
+    last_age: Seconds
+    flap_ages: list[Seconds]
+    lines: list[str]
+    count: Count = 1
+    xid: int | None = None
+    xids: list[int] = []
+    gpu: Name | None = None
+    pid: int | None = None
+    process: str | None = None
+    job: Name | None = None
+    job_reference: str | None = None
+    job_source: str | None = None
+    interface: Name | None = None
+    severity: str | None = None
+    boot_id: Name | None = None
+    log_time: Seconds | None = None
+    demands_reboot: bool = False
+    unclean_shutdown: bool = False
+    live: bool = False
+    untimed: bool = False
+    earlier_boot: bool = False
+    repaired: bool = False
+
+    @model_validator(mode="after")
+    def _job_has_a_source(self) -> Self:
+        if self.job and "job_source" not in self.model_fields_set:
+            raise ValueError("job comes without job_source")
+        return self
+
+
+class _Gpu(_Part):
+    address: Name
+
+
+class _GpuFacts(_Part):
+    platform: Name
+    gpus: list[_Gpu]
+
+
+class _Equipment(_Part):
+    nvlinks: Count | None = None
+    fabric_manager: bool = False
+    ethernet: dict[str, float] = {}
+    infiniband: dict[str, float] = {}
+
+
+class _Cursor(_Part):
+    boot_id: Name
+    microseconds: Annotated[int, Field(ge=-1, le=MAX_SECONDS * 10**6)]
+    sequence: int | None = None
+    lines_at_that_time: Count = 0
+    journal_cursor: str | None = None
+    uptime: Seconds = 0
+    counted_at: Seconds | None = None
+    incidents: dict[str, dict[str, dict[str, Any]]] = {}
+    carriers: dict[str, dict[str, Any]] = {}
+    ecc_counts: dict[str, Any] = {}
+    ports_in_use: list[str] = []
+    gpus: list[str] = []
+
+
+class _Rank(_Part):
+    # Its keys become a dataclass's arguments.
+    model_config = ConfigDict(extra="forbid")
+
+    job: Name
+    epoch: int
+    is_running: bool
+    status: int | None = None
+    was_stopped: bool = False
+    last_words: str = ""
+    seconds: float | None = None
+
+
+class _Survey(_Part):
+    received_at: float
+    boot_id: Name
+    first_contact: bool
+    signals: list[_Signal]
+    gaps: list[str]
+    problems: list[str]
+    ports_down: list[Name]
+    ssh_interfaces: list[Name]
+    rivals: list[str]
+    ranks: list[_Rank] | None = None
+    gpu: _GpuFacts
+    equipment: _Equipment
+    cursor: _Cursor
+
+
+class _Outcome(_Part):
+    outcome: str
+    msg: str
+    boot_id: Name | None = None
+    log_time: Seconds | None = None
+    patience: Annotated[float, Field(le=MAX_SECONDS)] | None = None
+    busy: bool | None = None
+    unfinished: bool | None = None
+    urgent: bool | None = None
+    log: list[str] = []
+
+
+class _Port(_Part):
+    address: str | None
+    adapters: list[str]
+
+
+class _Offer(_Part):
+    # Its keys become a dataclass's arguments.
+    model_config = ConfigDict(extra="forbid")
+
+    refusal: str | None = None
+    model: str = ""
+    gpus: Count = 0
+    ports: dict[str, _Port] = {}
+    address: str | None = None
+    free_port: Count = 0
+    store: str = ""
+    epoch: Count = 0
+
+
+class _JobAnswer(_Part):
+    ranks: list[_Rank]
+    offer: _Offer = Field(default_factory=_Offer)
+
+
+class _JobName(_Part):
+    # Its keys replace a signal's.
+    model_config = ConfigDict(extra="forbid")
+
+    job: Name
+    job_source: str
+
+
+class _JobNames(_Part):
+    jobs: dict[str, _JobName]
+
+
+class _FollowerMessage(_Part):
+    uptime: Seconds
+    error: str = ""
+
+
+class _FollowerReport(_FollowerMessage):
+    start: int
+    took: Seconds
+    cordoned_by: Any
+    survey: _Survey
+
+
+def storable_text(text: str) -> str:
+    """Replaced, not refused: any program can put such bytes in its name, and must not hide a fault by that."""
+    return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def storable(reply: object) -> Any:
+    """A copy in plain JSON types that any store can write, and read back."""
+    values = characters = 0
+
+    def copy(value: object, depth: int) -> Any:
+        nonlocal values, characters
+        values += 1
+        characters += len(value) if isinstance(value, str) else 0
+        if values > MAX_VALUES or characters > MAX_CHARACTERS:
+            raise MalformedReplyError(f"it has over {MAX_VALUES:,} values or {MAX_CHARACTERS >> 20} MiB of text")
+        if depth > MAX_DEPTH:
+            raise MalformedReplyError(f"it is nested over {MAX_DEPTH} deep")
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, int | float):
+            if not -MAX_NUMBER <= value <= MAX_NUMBER:  # true of NaN too
+                raise MalformedReplyError("it has a number that is too large, or NaN")
+            return value
+        if isinstance(value, Mapping):
+            return {copy(str(key), depth): copy(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [copy(item, depth + 1) for item in value]
+        return storable_text(str(value))
+
+    return copy(reply, 0)
+
+
+def _storable_object(reply: object) -> dict[str, Any]:
+    if not isinstance(reply, Mapping):
+        raise MalformedReplyError("it is not a JSON object")
+    return dict(storable(reply))
+
+
+def _require(model: type[_Part], reply: dict[str, Any]) -> None:
+    try:
+        model.model_validate(reply)
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_input=False)[0]
+        raise MalformedReplyError(f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}") from error
+
+
+def _checked(reply: object, model: type[_Part], key_of_success: str) -> dict[str, Any]:
+    """A reply without that key is a failure already, of which only the words are read."""
+    try:
+        copy = _storable_object(reply)
+        if key_of_success in copy:
+            _require(model, copy)
+    except MalformedReplyError as error:
+        return {"failed": True, "msg": str(error)}
+    return copy
+
+
+def checked_survey(reply: object) -> dict[str, Any]:
+    return _checked(reply, _Survey, "received_at")
+
+
+def checked_outcome(reply: object) -> dict[str, Any]:
+    return _checked(reply, _Outcome, "outcome")
+
+
+def checked_job_answer(reply: object) -> dict[str, Any]:
+    return _checked(reply, _JobAnswer, "ranks")
+
+
+def checked_job_names(reply: object) -> dict[str, Any]:
+    return _checked(reply, _JobNames, "jobs")
+
+
+def follower_message(message: object, received_at: float) -> dict[str, Any]:
+    """A heartbeat, an error or a report, whose survey gains `received_at`. Raises MalformedReplyError."""
+    copy = _storable_object(message)
+    if isinstance(copy.get("survey"), dict):
+        copy["survey"]["received_at"] = received_at
+    _require(_FollowerReport if "survey" in copy else _FollowerMessage, copy)
+    return copy
