@@ -4,4 +4,4 @@
   gather_facts: false
   roles:
     - role: fleethealth.gpu.checkpoints
-      when: fleethealth_managed | default(true) | bool
+      when: lookup('fleethealth.gpu.setting', 'fleethealth_managed')

@@ -10,7 +10,7 @@
 
     - name: Leave out hosts that are not part of the fleet
       ansible.builtin.meta: end_host
-      when: not fleethealth_managed | default(true) | bool
+      when: not lookup('fleethealth.gpu.setting', 'fleethealth_managed')
 
     - name: Run the role
       ansible.builtin.import_role:

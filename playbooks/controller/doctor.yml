@@ -18,7 +18,7 @@
     - name: Look at what a repair would need
       fleethealth.gpu.readiness:
         commands: "{{ _fleethealth_order.commands }}"
-        host_root: "{{ fleethealth_host_root | default(omit) }}"
+        host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
       timeout: 120
       register: _fleethealth_readiness
 
@@ -44,7 +44,7 @@
             rolespec_validate: false
           vars:
             scheduler_action: inspect
-          when: fleethealth_scheduler | default('none') | lower != 'none'
+          when: lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
 
     - name: Keep the answers
       ansible.builtin.set_fact:

@@ -6,7 +6,9 @@
   any_errors_fatal: false
   vars:
     _fleethealth_orders: "{{ lookup('ansible.builtin.env', 'FLEETHEALTH_ORDERS') }}/{{ inventory_hostname | hash('sha256') }}"
-    _fleethealth_step: "{{ lookup('ansible.builtin.file', _fleethealth_orders) | from_json }}"
+    _fleethealth_order: "{{ lookup('ansible.builtin.file', _fleethealth_orders) | from_json }}"
+    # The step goes to the machine whole, and the settings hold secrets that are not for it.
+    _fleethealth_step: "{{ _fleethealth_order | dict2items | rejectattr('key', 'eq', 'settings') | items2dict }}"
   tasks:
     - name: Run the step
       ansible.builtin.import_tasks: ../tasks/step.yml

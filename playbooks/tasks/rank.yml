@@ -4,8 +4,8 @@
   fleethealth.gpu.rank:
     action: "{{ _fleethealth_rank.action }}"
     order: "{{ _fleethealth_rank.order | to_json }}"
-    daemons: "{{ fleethealth_gpu_daemons | default(omit) }}"
-    host_root: "{{ fleethealth_host_root | default(omit) }}"
+    daemons: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_gpu_daemons') }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
   timeout: "{{ _fleethealth_rank.seconds }}"
   register: _fleethealth_rank_result
   ignore_errors: true

@@ -19,6 +19,7 @@ argument_specs:
         description: Whether the client runs as root. Unset, it does everywhere but on the controller.
       fleethealth_scheduler_environment:
         type: raw
+        no_log: true
         description: Variables for the client, like C(KUBECONFIG), C(SLURM_CONF), C(FLUX_URI) or C(PATH).
       fleethealth_scheduler_folder:
         type: str
@@ -29,6 +30,7 @@ argument_specs:
           then lifted.
       fleethealth_kubernetes_command:
         type: raw
+        no_log: true
         description: How kubectl is run, like C(k3s kubectl).
       fleethealth_kubernetes_cordon:
         type: raw
@@ -56,15 +58,16 @@ argument_specs:
         description: How long the burn-in keeps the GPUs working.
       fleethealth_burn_in_command:
         type: raw
+        no_log: true
         description: A program to run in place of the built-in burn-in worker.
       fleethealth_burn_in_least_mhz:
-        type: raw
+        type: float
         description: The least median clock under load, if not 1400 on a Spark and none elsewhere.
       fleethealth_burn_in_least_share:
         type: float
         description: The least throughput, as a share of the host's last pass in the same power mode.
       fleethealth_burn_in_most_celsius:
-        type: raw
+        type: float
         description: The temperature at which the burn-in stops, if not 90, or 95 on a Jetson or Spark.
       fleethealth_burn_in_gpu_burn:
         type: str
@@ -74,6 +77,7 @@ argument_specs:
         description: The level of C(dcgmi diag), from 1 to 4, to run that too.
       fleethealth_burn_in_check_command:
         type: raw
+        no_log: true
         description: Your own check, to run too. 0 is a pass, 1 a fault, and any other status inconclusive.
       fleethealth_burn_in_check_seconds:
         type: float

@@ -1,7 +1,7 @@
 ---
 - name: Cordon the machine
   fleethealth.gpu.cordon:
-    host_root: "{{ fleethealth_host_root | default(omit) }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
     reason: "{{ cordon_reason | default(omit) }}"
     step: "{{ _fleethealth_step | default(omit) }}"
   register: cordon_result
@@ -14,14 +14,14 @@
     scheduler_action: cordon
     scheduler_why: "{{ cordon_reason | default('') }}"
   when:
-    - fleethealth_scheduler | default('none') | lower != 'none'
+    - lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
     - cordon_result.outcome | default('') == 'done'
 
 - name: Keep the result
   ansible.builtin.set_fact:
     cordon_result: "{{ scheduler_result | combine({'log': cordon_result.log | default([])}) }}"
   when:
-    - fleethealth_scheduler | default('none') | lower != 'none'
+    - lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
     - cordon_result.outcome | default('') == 'done'
 
 - name: Stop if it was not done

@@ -6,18 +6,18 @@
     rolespec_validate: false
   vars:
     scheduler_action: before_drain
-  when: fleethealth_scheduler | default('none') | lower != 'none'
+  when: lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
 
 - name: Run the hook and send the checkpoint signals
   fleethealth.gpu.drain:
     phase: ask
     signals: "{{ scheduler_result.signals | default({}) if drain_has_cluster else {} }}"
-    gate: "{{ scheduler_result if fleethealth_scheduler | default('none') | lower != 'none' else omit }}"
-    command: "{{ fleethealth_drain_command | default(omit) }}"
-    waits_for: "{{ fleethealth_drain_waits_for | default(omit) }}"
-    checkpoint_seconds: "{{ fleethealth_checkpoint_seconds | default(omit) }}"
-    daemons: "{{ fleethealth_gpu_daemons | default(omit) }}"
-    host_root: "{{ fleethealth_host_root | default(omit) }}"
+    gate: "{{ scheduler_result if lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none' else omit }}"
+    command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_drain_command') }}"
+    waits_for: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_drain_waits_for') }}"
+    checkpoint_seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_checkpoint_seconds') }}"
+    daemons: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_gpu_daemons') }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
     step: "{{ _fleethealth_step | default(omit) }}"
   register: drain_asked
 
@@ -28,7 +28,7 @@
     service: "{{ item.0.value }}"
     member: "{{ item.1 }}"
     machine: "{{ inventory_hostname }}"
-    host_root: "{{ hostvars[item.1].fleethealth_host_root | default(omit) }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root', host=item.1) }}"
     step: "{{ _fleethealth_step | default(omit) }}"
   delegate_to: "{{ item.1 }}"
   loop: "{{ drain_services | subelements('value.hosts') | reverse }}"
@@ -47,7 +47,7 @@
     scheduler_action: drain
     scheduler_told: "{{ scheduler_result.signals | default({}) | list }}"
   when:
-    - fleethealth_scheduler | default('none') | lower != 'none'
+    - lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
     - drain_asked.outcome | default('') == 'done'
 
 - name: Keep the first answer that is not done

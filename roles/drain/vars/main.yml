@@ -1,3 +1,3 @@
 ---
-drain_has_cluster: "{{ fleethealth_scheduler | default('none') | lower != 'none' }}"
-drain_services: "{{ fleethealth_services | default({}) | dict2items | selectattr('value.hosts', 'contains', inventory_hostname) }}"
+drain_has_cluster: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none' }}"
+drain_services: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_services') | dict2items | selectattr('value.hosts', 'contains', inventory_hostname) }}"

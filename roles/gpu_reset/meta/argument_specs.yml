@@ -22,6 +22,7 @@ argument_specs:
         description: Whether the client runs as root. Unset, it does everywhere but on the controller.
       fleethealth_scheduler_environment:
         type: raw
+        no_log: true
         description: Variables for the client, like C(KUBECONFIG), C(SLURM_CONF), C(FLUX_URI) or C(PATH).
       fleethealth_scheduler_folder:
         type: str
@@ -32,6 +33,7 @@ argument_specs:
           then lifted.
       fleethealth_kubernetes_command:
         type: raw
+        no_log: true
         description: How kubectl is run, like C(k3s kubectl).
       fleethealth_kubernetes_cordon:
         type: raw

@@ -5,16 +5,18 @@
     rolespec_validate: false
   vars:
     scheduler_action: check
-  when: fleethealth_scheduler | default('none') | lower != 'none'
+  when: lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
 
 - name: Reset the GPUs
   fleethealth.gpu.gpu_reset:
-    driver_reload: "{{ fleethealth_driver_reload | default(omit) }}"
-    has_power: "{{ fleethealth_power | default('none') | lower != 'none' and 'power_cycle' in fleethealth_ladder | default('power_cycle') }}"
-    seconds: "{{ fleethealth_reset_seconds | default(omit) }}"
-    daemons: "{{ fleethealth_gpu_daemons | default(omit) }}"
-    host_root: "{{ fleethealth_host_root | default(omit) }}"
+    driver_reload: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_driver_reload') }}"
+    has_power: >-
+      {{ lookup('fleethealth.gpu.setting', 'fleethealth_power') != 'none'
+         and 'power_cycle' in lookup('fleethealth.gpu.setting', 'fleethealth_ladder') }}
+    seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reset_seconds') }}"
+    daemons: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_gpu_daemons') }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
     reason: "{{ gpu_reset_reason | default(omit) }}"
-    gate: "{{ scheduler_result if fleethealth_scheduler | default('none') | lower != 'none' else omit }}"
+    gate: "{{ scheduler_result if lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none' else omit }}"
     step: "{{ _fleethealth_step | default(omit) }}"
   register: gpu_reset_result

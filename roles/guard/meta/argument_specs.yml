@@ -15,9 +15,11 @@ argument_specs:
         description: Whether the role C(guard) installs the guard, or removes it.
       fleethealth_guard_environment:
         type: raw
+        no_log: true
         description: Variables for the scheduler's client on the host itself, for the guard.
       fleethealth_guard_kubectl:
         type: raw
+        no_log: true
         description: How the guard runs kubectl.
       fleethealth_xid_classes:
         type: raw

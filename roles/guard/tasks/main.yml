@@ -1,14 +1,14 @@
 ---
 - name: Install or remove the guard
   fleethealth.gpu.guard:
-    state: "{{ 'present' if fleethealth_guard | default(true) | bool else 'absent' }}"
-    scheduler: "{{ fleethealth_scheduler | default('none') | lower }}"
-    node: "{{ fleethealth_node_name | default(inventory_hostname, true) }}"
+    state: "{{ 'present' if lookup('fleethealth.gpu.setting', 'fleethealth_guard') else 'absent' }}"
+    scheduler: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') }}"
+    node: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_node_name') or inventory_hostname }}"
     kubernetes:
-      command: "{{ fleethealth_guard_kubectl | default(omit) }}"
-    environment: "{{ fleethealth_guard_environment | default(omit) }}"
-    xid_classes: "{{ fleethealth_xid_classes | default(omit) }}"
-    patterns: "{{ fleethealth_patterns | default(omit) }}"
-    trust_user_lines: "{{ fleethealth_trust_user_lines | default(omit) }}"
-    host_root: "{{ fleethealth_host_root | default(omit) }}"
+      command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_guard_kubectl') }}"
+    environment: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_guard_environment') }}"
+    xid_classes: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_xid_classes') }}"
+    patterns: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_patterns') }}"
+    trust_user_lines: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_trust_user_lines') }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
   register: guard_result

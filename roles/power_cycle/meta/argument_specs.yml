@@ -22,6 +22,7 @@ argument_specs:
         description: Whether the client runs as root. Unset, it does everywhere but on the controller.
       fleethealth_scheduler_environment:
         type: raw
+        no_log: true
         description: Variables for the client, like C(KUBECONFIG), C(SLURM_CONF), C(FLUX_URI) or C(PATH).
       fleethealth_scheduler_folder:
         type: str
@@ -32,6 +33,7 @@ argument_specs:
           then lifted.
       fleethealth_kubernetes_command:
         type: raw
+        no_log: true
         description: How kubectl is run, like C(k3s kubectl).
       fleethealth_kubernetes_cordon:
         type: raw
@@ -64,19 +66,23 @@ argument_specs:
         type: str
         description: From where the BMC or plug is reached. C(boardctl) runs on C(flash_host).
       fleethealth_power_off_seconds:
-        type: raw
+        type: float
         description: How long the power stays off, if not 15 s, or 300 s for what may be a Spark.
       fleethealth_power_off_command:
         type: raw
+        no_log: true
         description: Switches the host's outlet off.
       fleethealth_power_on_command:
         type: raw
+        no_log: true
         description: Switches it on, and must do nothing if it is on.
       fleethealth_power_off_url:
         type: raw
+        no_log: true
         description: 'Switches the outlet off: a URL to GET, or a mapping of C(url), C(method), C(body) and C(headers).'
       fleethealth_power_on_url:
         type: raw
+        no_log: true
         description: Switches it on, and must do nothing if it is on.
       fleethealth_power_verify:
         type: raw
@@ -85,19 +91,22 @@ argument_specs:
         type: str
         description: Where C(power_host) records that the power is off.
       fleethealth_bmc_address:
-        type: str
+        type: raw
+        no_log: true
         description: 'The host''s BMC: a name, C(name:port), or for Redfish a URL.'
       fleethealth_bmc_user:
         type: str
         description: The user on the BMC.
       fleethealth_bmc_password:
-        type: str
+        type: raw
+        no_log: true
         description: Its password. Keep it in a vault.
       fleethealth_bmc_system:
         type: str
         description: The Redfish system, where the BMC has several.
       fleethealth_ipmi_arguments:
         type: raw
+        no_log: true
         description: More arguments for C(ipmitool), like C(-C 17).
       fleethealth_boardctl_serial:
         type: str

@@ -2,7 +2,7 @@
 - name: Name this attempt, and note how the switch is worked
   ansible.builtin.set_fact:
     power_cycle_token: "{{ (2**64) | random | string }}"
-    power_cycle_as_root: "{{ power_cycle_by_boardctl and fleethealth_flash_become | default(true) | bool }}"
+    power_cycle_as_root: "{{ power_cycle_by_boardctl and lookup('fleethealth.gpu.setting', 'fleethealth_flash_become', unset=true) }}"
 
 # The tasks that are given a secret are silent. The last two say what they found.
 - name: Finish a power cycle that was cut off
@@ -10,23 +10,23 @@
     state: restored
   args: &power
     machine: "{{ inventory_hostname }}"
-    power: "{{ fleethealth_power | default(omit) }}"
-    off_seconds: "{{ fleethealth_power_off_seconds | default(omit) }}"
-    power_off_command: "{{ fleethealth_power_off_command | default(omit) }}"
-    power_on_command: "{{ fleethealth_power_on_command | default(omit) }}"
-    power_off_url: "{{ fleethealth_power_off_url | default(omit) }}"
-    power_on_url: "{{ fleethealth_power_on_url | default(omit) }}"
-    power_verify: "{{ fleethealth_power_verify | default(omit) }}"
-    bmc_address: "{{ fleethealth_bmc_address | default(omit) }}"
-    bmc_user: "{{ fleethealth_bmc_user | default(omit) }}"
-    bmc_password: "{{ fleethealth_bmc_password | default(omit) }}"
-    bmc_system: "{{ fleethealth_bmc_system | default(omit) }}"
-    ipmi_arguments: "{{ fleethealth_ipmi_arguments | default(omit) }}"
-    jetson_bsp: "{{ fleethealth_jetson_bsp | default(omit) }}"
-    boardctl_serial: "{{ fleethealth_boardctl_serial | default(omit) }}"
-    boardctl_target: "{{ fleethealth_boardctl_target | default(omit) }}"
-    folder: "{{ fleethealth_power_folder | default(omit) }}"
-    host_root: "{{ fleethealth_flash_host_root | default(omit) }}"
+    power: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_power') }}"
+    off_seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_power_off_seconds') }}"
+    power_off_command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_power_off_command') }}"
+    power_on_command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_power_on_command') }}"
+    power_off_url: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_power_off_url') }}"
+    power_on_url: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_power_on_url') }}"
+    power_verify: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_power_verify') }}"
+    bmc_address: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_bmc_address') }}"
+    bmc_user: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_bmc_user') }}"
+    bmc_password: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_bmc_password') }}"
+    bmc_system: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_bmc_system') }}"
+    ipmi_arguments: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_ipmi_arguments') }}"
+    jetson_bsp: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_jetson_bsp') }}"
+    boardctl_serial: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_boardctl_serial') }}"
+    boardctl_target: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_boardctl_target') }}"
+    folder: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_power_folder') }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_flash_host_root') }}"
     step: "{{ power_cycle_step }}"
   delegate_to: "{{ power_cycle_host }}"
   vars: &on_the_power_host
@@ -42,17 +42,17 @@
     rolespec_validate: false
   vars:
     scheduler_action: check
-  when: fleethealth_scheduler | default('none') | lower != 'none'
+  when: lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
 
 - name: Ask the machine whether its power may be cut
   fleethealth.gpu.power_cycle:
     phase: prepare
   args: &machine
-    repair_lost: "{{ fleethealth_repair_lost | default(omit) }}"
-    seconds: "{{ fleethealth_reboot_seconds | default(omit) }}"
-    daemons: "{{ fleethealth_gpu_daemons | default(omit) }}"
-    host_root: "{{ fleethealth_host_root | default(omit) }}"
-    gate: "{{ scheduler_result if fleethealth_scheduler | default('none') | lower != 'none' else omit }}"
+    repair_lost: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_repair_lost') }}"
+    seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reboot_seconds') }}"
+    daemons: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_gpu_daemons') }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
+    gate: "{{ scheduler_result if lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none' else omit }}"
     reason: "{{ power_cycle_reason | default(omit) }}"
     step: "{{ power_cycle_step }}"
   when: not power_cycle_earlier.begun | default(true)
@@ -63,14 +63,14 @@
     state: cycled
     platform: "{{ power_cycle_prepared.platform }}"
     boot_id: "{{ power_cycle_prepared.boot_id }}"
-    scheduler: "{{ fleethealth_scheduler | default(omit) if scheduler_client_host | default('') == power_cycle_host else omit }}"
-    node: "{{ fleethealth_node_name | default(inventory_hostname, true) }}"
+    scheduler: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') if scheduler_client_host | default('') == power_cycle_host else omit }}"
+    node: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_node_name') or inventory_hostname }}"
     kubernetes:
-      command: "{{ fleethealth_kubernetes_command | default(omit) }}"
+      command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_kubernetes_command') }}"
   args: *power
   delegate_to: "{{ power_cycle_host }}"
   vars: *on_the_power_host
-  environment: "{{ fleethealth_scheduler_environment | default({}) }}"
+  environment: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_scheduler_environment') }}"
   when: power_cycle_prepared.ready | default(false)
   register: power_cycle_switched
   failed_when: false

@@ -5,14 +5,14 @@
     rolespec_validate: false
   vars:
     scheduler_action: check
-  when: fleethealth_scheduler | default('none') | lower != 'none'
+  when: lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
 
 - name: Reboot the machine
   fleethealth.gpu.reboot:
-    seconds: "{{ fleethealth_reboot_seconds | default(omit) }}"
-    daemons: "{{ fleethealth_gpu_daemons | default(omit) }}"
-    host_root: "{{ fleethealth_host_root | default(omit) }}"
+    seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reboot_seconds') }}"
+    daemons: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_gpu_daemons') }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
     reason: "{{ reboot_reason | default(omit) }}"
-    gate: "{{ scheduler_result if fleethealth_scheduler | default('none') | lower != 'none' else omit }}"
+    gate: "{{ scheduler_result if lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none' else omit }}"
     step: "{{ _fleethealth_step | default(omit) }}"
   register: reboot_result

@@ -23,6 +23,7 @@ argument_specs:
         description: Whether the client runs as root. Unset, it does everywhere but on the controller.
       fleethealth_scheduler_environment:
         type: raw
+        no_log: true
         description: Variables for the client, like C(KUBECONFIG), C(SLURM_CONF), C(FLUX_URI) or C(PATH).
       fleethealth_scheduler_folder:
         type: str
@@ -33,6 +34,7 @@ argument_specs:
           then lifted.
       fleethealth_kubernetes_command:
         type: raw
+        no_log: true
         description: How kubectl is run, like C(k3s kubectl).
       fleethealth_kubernetes_cordon:
         type: raw
@@ -62,13 +64,15 @@ argument_specs:
         type: raw
         description: Whether the BMC's or plug's TLS certificate is verified, or the file of the one to trust.
       fleethealth_bmc_address:
-        type: str
+        type: raw
+        no_log: true
         description: 'The host''s BMC: a name, C(name:port), or for Redfish a URL.'
       fleethealth_bmc_user:
         type: str
         description: The user on the BMC.
       fleethealth_bmc_password:
-        type: str
+        type: raw
+        no_log: true
         description: Its password. Keep it in a vault.
       fleethealth_bmc_system:
         type: str
@@ -88,6 +92,7 @@ argument_specs:
           their own settings.'
       fleethealth_reimage_command:
         type: raw
+        no_log: true
         description: Run on C(flash_host) to reimage this host.
       fleethealth_reimage_tasks:
         type: str
@@ -97,6 +102,7 @@ argument_specs:
         description: How the new system's SSH key comes to be trusted.
       fleethealth_host_key_command:
         type: raw
+        no_log: true
         description: Run on the controller to print the new system's public host keys.
       fleethealth_provision_playbook:
         type: str
@@ -120,7 +126,7 @@ argument_specs:
         type: str
         description: The prepared C(Linux_for_Tegra) folder on C(flash_host).
       fleethealth_jetson_usb_port:
-        type: raw
+        type: str
         description: The port of the host's recovery cable, as in C(/sys/bus/usb/devices), like C(1-3).
       fleethealth_jetson_trust_cable:
         type: bool
@@ -128,19 +134,23 @@ argument_specs:
           cannot be checked.
       fleethealth_jetson_flash_arguments:
         type: raw
+        no_log: true
         description: The arguments of C(l4t_initrd_flash.sh), less C(--usb-instance), if the board is not NVIDIA's
           kit.
       fleethealth_jetson_recovery_command:
         type: raw
+        no_log: true
         description: Run on C(flash_host) to put the board in recovery mode, in place of C(boardctl) or a reboot.
       fleethealth_jetson_reset_command:
         type: raw
+        no_log: true
         description: Run on C(flash_host) to reset the board, in place of C(boardctl).
       fleethealth_netboot_entry:
         type: str
         description: A regular expression for the label of the UEFI entry that C(efibootmgr) boots once.
       fleethealth_netboot_command:
         type: raw
+        no_log: true
         description: Run before a network boot, to make your server offer the installer to this host, once.
       fleethealth_host_root:
         type: str

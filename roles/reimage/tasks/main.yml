@@ -1,14 +1,14 @@
 ---
 - name: Check that this machine may be erased
   ansible.builtin.assert:
-    that: fleethealth_allow_reimage | default(false) | bool
+    that: lookup('fleethealth.gpu.setting', 'fleethealth_allow_reimage')
     fail_msg: a reimage erases the machine, so it needs fleethealth_allow_reimage for this host or its group
     quiet: true
 
 - name: Name this attempt, and note how the flash tools are run
   ansible.builtin.set_fact:
     reimage_token: "{{ (2**64) | random | string }}"
-    reimage_as_root: "{{ fleethealth_flash_become | default(reimage_method == 'jetson') | bool }}"
+    reimage_as_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_flash_become', unset=reimage_method == 'jetson') }}"
 
 # The tasks that are given a secret are silent. The last two say what they found.
 - name: Look for an earlier flash, and check the tools
@@ -17,27 +17,27 @@
   args: &flash
     machine: "{{ inventory_hostname }}"
     login: "{{ ansible_user | default(omit) }}"
-    reimage: "{{ fleethealth_reimage | default(omit) }}"
-    reimage_command: "{{ fleethealth_reimage_command | default(omit) }}"
-    reimage_tasks: "{{ fleethealth_reimage_tasks | default(omit) }}"
-    reimage_host_key: "{{ fleethealth_reimage_host_key | default(omit) }}"
-    netboot_command: "{{ fleethealth_netboot_command | default(omit) }}"
-    jetson_bsp: "{{ fleethealth_jetson_bsp | default(omit) }}"
-    jetson_usb_port: "{{ fleethealth_jetson_usb_port | default(omit) }}"
-    jetson_trust_cable: "{{ fleethealth_jetson_trust_cable | default(omit) }}"
-    jetson_flash_arguments: "{{ fleethealth_jetson_flash_arguments | default(omit) }}"
-    jetson_recovery_command: "{{ fleethealth_jetson_recovery_command | default(omit) }}"
-    jetson_reset_command: "{{ fleethealth_jetson_reset_command | default(omit) }}"
-    boardctl_serial: "{{ fleethealth_boardctl_serial | default(omit) }}"
-    boardctl_target: "{{ fleethealth_boardctl_target | default(omit) }}"
-    bmc_address: "{{ fleethealth_bmc_address | default(omit) }}"
-    bmc_user: "{{ fleethealth_bmc_user | default(omit) }}"
-    bmc_password: "{{ fleethealth_bmc_password | default(omit) }}"
-    bmc_system: "{{ fleethealth_bmc_system | default(omit) }}"
-    power_verify: "{{ fleethealth_power_verify | default(omit) }}"
-    folder: "{{ fleethealth_flash_folder | default(omit) }}"
-    seconds: "{{ fleethealth_reimage_seconds | default(omit) }}"
-    host_root: "{{ fleethealth_flash_host_root | default(omit) }}"
+    reimage: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage') }}"
+    reimage_command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage_command') }}"
+    reimage_tasks: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage_tasks') }}"
+    reimage_host_key: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage_host_key') }}"
+    netboot_command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_netboot_command') }}"
+    jetson_bsp: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_jetson_bsp') }}"
+    jetson_usb_port: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_jetson_usb_port') }}"
+    jetson_trust_cable: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_jetson_trust_cable') }}"
+    jetson_flash_arguments: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_jetson_flash_arguments') }}"
+    jetson_recovery_command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_jetson_recovery_command') }}"
+    jetson_reset_command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_jetson_reset_command') }}"
+    boardctl_serial: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_boardctl_serial') }}"
+    boardctl_target: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_boardctl_target') }}"
+    bmc_address: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_bmc_address') }}"
+    bmc_user: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_bmc_user') }}"
+    bmc_password: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_bmc_password') }}"
+    bmc_system: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_bmc_system') }}"
+    power_verify: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_power_verify') }}"
+    folder: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_flash_folder') }}"
+    seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage_seconds') }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_flash_host_root') }}"
     step: "{{ reimage_step }}"
   delegate_to: "{{ reimage_host }}"
   vars: &on_the_flash_host
@@ -53,23 +53,23 @@
     rolespec_validate: false
   vars:
     scheduler_action: check
-  when: fleethealth_scheduler | default('none') | lower != 'none'
+  when: lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
 
 - name: Check the machine, save its logs and mark its root filesystem
   fleethealth.gpu.reimage:
     phase: prepare
   args: &machine
     flasher: "{{ reimage_earlier.flasher }}"
-    netboot_entry: "{{ fleethealth_netboot_entry | default('') if reimage_method == 'efibootmgr' else omit }}"
-    trust: "{{ fleethealth_reimage_host_key | default('planted' if reimage_method == 'jetson' else 'unchanged', true) }}"
-    host_key_command: "{{ fleethealth_host_key_command | default(omit) }}"
-    tasks: "{{ fleethealth_reimage_tasks if reimage_method == 'tasks' else omit }}"
-    provision_playbook: "{{ fleethealth_provision_playbook | default(omit) }}"
-    ticket_dir: "{{ fleethealth_ticket_dir | default(omit) }}"
-    seconds: "{{ fleethealth_reimage_seconds | default(omit) }}"
-    daemons: "{{ fleethealth_gpu_daemons | default(omit) }}"
-    host_root: "{{ fleethealth_host_root | default(omit) }}"
-    gate: "{{ scheduler_result if fleethealth_scheduler | default('none') | lower != 'none' else omit }}"
+    netboot_entry: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_netboot_entry') if reimage_method == 'efibootmgr' else omit }}"
+    trust: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage_host_key', unset='planted' if reimage_method == 'jetson' else 'unchanged') }}"
+    host_key_command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_key_command') }}"
+    tasks: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage_tasks') if reimage_method == 'tasks' else omit }}"
+    provision_playbook: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_provision_playbook') }}"
+    ticket_dir: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_ticket_dir') }}"
+    seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage_seconds') }}"
+    daemons: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_gpu_daemons') }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
+    gate: "{{ scheduler_result if lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none' else omit }}"
     reason: "{{ reimage_reason | default(omit) }}"
     step: "{{ reimage_step }}"
   when: reimage_earlier.stage | default('') == 'new'
@@ -113,7 +113,7 @@
   no_log: true
 
 - name: Run your own tasks
-  ansible.builtin.include_tasks: "{{ [inventory_dir, fleethealth_reimage_tasks | expanduser] | path_join }}"
+  ansible.builtin.include_tasks: "{{ [inventory_dir, lookup('fleethealth.gpu.setting', 'fleethealth_reimage_tasks') | expanduser] | path_join }}"
   when: reimage_flashed.stage | default('') == 'begun'
 
 - name: Record that they have ended

@@ -1,5 +1,5 @@
 ---
-reimage_implied_method: "{{ 'command' if fleethealth_reimage_command | default('') else 'tasks' }}"
-reimage_method: "{{ fleethealth_reimage | default(reimage_implied_method, true) | trim | lower }}"
-reimage_host: "{{ (fleethealth_power_host if reimage_method == 'redfish' else fleethealth_flash_host) | default('localhost') }}"
+reimage_implied_method: "{{ 'command' if lookup('fleethealth.gpu.setting', 'fleethealth_reimage_command') else 'tasks' }}"
+reimage_method: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage', unset=reimage_implied_method) }}"
+reimage_host: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_power_host' if reimage_method == 'redfish' else 'fleethealth_flash_host') }}"
 reimage_step: "{{ _fleethealth_step | default({'token': reimage_token}) }}"

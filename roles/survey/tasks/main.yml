@@ -4,4 +4,4 @@
 
 - name: Ask the scheduler for the jobs that the machine could not name
   ansible.builtin.include_tasks: jobs.yml
-  when: fleethealth_scheduler | default('none') | lower != 'none' and survey_result.unnamed | default([]) | length > 0
+  when: lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none' and survey_result.unnamed | default([]) | length > 0

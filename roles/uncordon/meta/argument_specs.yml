@@ -19,6 +19,7 @@ argument_specs:
         description: Whether the client runs as root. Unset, it does everywhere but on the controller.
       fleethealth_scheduler_environment:
         type: raw
+        no_log: true
         description: Variables for the client, like C(KUBECONFIG), C(SLURM_CONF), C(FLUX_URI) or C(PATH).
       fleethealth_scheduler_folder:
         type: str
@@ -29,6 +30,7 @@ argument_specs:
           then lifted.
       fleethealth_kubernetes_command:
         type: raw
+        no_log: true
         description: How kubectl is run, like C(k3s kubectl).
       fleethealth_kubernetes_cordon:
         type: raw
@@ -44,12 +46,14 @@ argument_specs:
         description: A regular expression for the name of the device plugin's DaemonSet.
       fleethealth_services:
         type: raw
+        no_log: true
         description: Services that span hosts, by name.
       fleethealth_checkpoint_seconds:
         type: float
         description: How long a job has between its checkpoint signal and being evicted, requeued or stopped.
       fleethealth_resume_command:
         type: raw
+        no_log: true
         description: Run on the host on its return, to start what C(drain_command) stopped.
       fleethealth_drain_wait_seconds:
         type: float

@@ -1,8 +1,8 @@
 ---
 - name: Uncordon the machine
   fleethealth.gpu.uncordon:
-    command: "{{ fleethealth_resume_command | default(omit) }}"
-    host_root: "{{ fleethealth_host_root | default(omit) }}"
+    command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_resume_command') }}"
+    host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
     step: "{{ _fleethealth_step | default(omit) }}"
   register: uncordon_result
 
@@ -13,14 +13,14 @@
   vars:
     scheduler_action: uncordon
   when:
-    - fleethealth_scheduler | default('none') | lower != 'none'
+    - lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
     - uncordon_result.outcome | default('') == 'done'
 
 - name: Keep the result
   ansible.builtin.set_fact:
     uncordon_result: "{{ [uncordon_result, scheduler_result] | fleethealth.gpu.first_undone }}"
   when:
-    - fleethealth_scheduler | default('none') | lower != 'none'
+    - lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
     - uncordon_result.outcome | default('') == 'done'
 
 - name: Start the services that span hosts

@@ -1,2 +1,2 @@
 ---
-uncordon_services: "{{ fleethealth_services | default({}) | dict2items | selectattr('value.hosts', 'contains', inventory_hostname) }}"
+uncordon_services: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_services') | dict2items | selectattr('value.hosts', 'contains', inventory_hostname) }}"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from fleethealth.core.policy import Policy
-from fleethealth.core.settings import FleetSettings
+from fleethealth.core.settings import SECRET_SETTINGS, FleetSettings
 from fleethealth.errors import InputError
 from fleethealth.outreach.channels import Channel, channels_of
 from fleethealth.store.backends import Backend, Sqlite, backend_for
@@ -30,6 +30,21 @@ class Configuration:
     def channels(self) -> list[Channel]:
         """The ticket folder comes first."""
         return [] if self.is_check else channels_of(self.policy.fleet, self.tickets, self.templates)
+
+    @cached_property
+    def public_settings(self) -> dict[str, dict[str, Any]]:
+        """Each machine's `role_settings` without its secrets, for surveys and jobs."""
+        return {name: {name: self._dump(name, SECRET_SETTINGS)} for name in self.policy.hosts}
+
+    def role_settings(self, machine: str) -> dict[str, dict[str, Any]]:
+        """The settings that were given, as the roles take them: the machine's, and its fellows' in a service."""
+        hosts = self.policy.hosts
+        services = [each for each in hosts[machine].services.values() if machine in each.hosts]
+        members = {name: self._dump(name, SECRET_SETTINGS) for each in services for name in hosts.keys() & each.hosts}
+        return {**members, machine: {**self._dump(machine), "ticket_dir": self.policy.fleet.ticket_dir}}
+
+    def _dump(self, machine: str, without: frozenset[str] = frozenset()) -> dict[str, Any]:
+        return self.policy.hosts[machine].model_dump(mode="json", exclude_unset=True, exclude=set(without))
 
     def for_check_mode(self) -> Self:
         return replace(self, tickets=None, metrics=None, is_check=True)

@@ -128,6 +128,7 @@ class Controller:
                 "cursor": machine.cursor,
                 "treated": asdict(machine.treated) if machine.treated else None,
                 "store": None if configuration.policy.hosts[machine.name].mode == "observe" else store,
+                "settings": configuration.public_settings[machine.name],
             }
             for machine in map(fleet.machines.__getitem__, names)
             if machine.state is not State.RETIRED
@@ -185,7 +186,11 @@ class Controller:
             orders = filter(is_wanted, engine.advance_jobs(self.driver, now))
             waits = (job.not_before for job in engine.fleet.jobs.values() if job.state is JobState.WAITING)
             retry_at = min((at for at in waits if at > now), default=None)
-            return {order: job_orders.written_out(order, engine, now) for order in orders}, retry_at
+            settings = self._configuration.public_settings
+            return {
+                order: {**job_orders.written_out(order, engine, now), "settings": settings[order.machine]}
+                for order in orders
+            }, retry_at
 
     def record_job(self, order: JobOrder, asked_at: float, result: Mapping[str, Any]) -> None:
         with self._engine() as (engine, _records):
@@ -208,6 +213,7 @@ class Controller:
                 "evidence": folder and str(evidence.folder_of(folder, step.machine, step.repair_started_at)),
                 "seconds": max(int(step.deadline - self._clock()), 1),
                 "lease": {"driver": self.driver.name, **lease(step)},
+                "settings": self._configuration.role_settings(step.machine),
             }
             for step in steps
         }

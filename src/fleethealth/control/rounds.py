@@ -50,6 +50,11 @@ def _lease(step: Step) -> dict[str, Any]:
     return {"until": lease_clock() + step.deadline - time.time()}
 
 
+def _without_settings(orders: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Ansible logs what a task returns. The roles read the same variables, in this same run, for themselves."""
+    return {name: {key: order[key] for key in order if key != "settings"} for name, order in orders.items()}
+
+
 class Play:
     """`carried` is what the last call returned as `pass`."""
 
@@ -125,7 +130,8 @@ class Play:
     def begin(self) -> dict[str, Any]:
         if self._vanishes:
             self._show(f"Each job starts afresh and repeats its pages, since {_VANISHING}.")
-        return self._answer(starts=self._controller.survey_starts(self._pass["machines"]), started_at=time.time())
+        starts = _without_settings(self._controller.survey_starts(self._pass["machines"]))
+        return self._answer(starts=starts, started_at=time.time())
 
     def observe(self) -> dict[str, Any]:
         starts = self._pass.pop("starts")
@@ -170,7 +176,8 @@ class Play:
                 break
             time.sleep(max(retry_at - time.time(), 0.1))
         self._deliver(BETWEEN_ROUNDS_SECONDS)
-        return self._answer(steps=controller.orders(steps, _lease), errands=errands, round=self._pass["round"] + 1)
+        orders = _without_settings(controller.orders(steps, _lease))
+        return self._answer(steps=orders, errands=_without_settings(errands), round=self._pass["round"] + 1)
 
     def _write_metrics(self) -> None:
         if failure := self._controller.write_metrics():

@@ -1,6 +1,7 @@
 """The checked settings of a whole fleet."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 from fleethealth import PREFIX
 from fleethealth.core.model import Action
 from fleethealth.core.setting_types import share_of
-from fleethealth.core.settings import FleetSettings, HostSettings
+from fleethealth.core.settings import FIELDS, SECRET_SETTINGS, FleetSettings, HostSettings
 from fleethealth.errors import InputError
 
 
@@ -110,7 +111,10 @@ def _where(names: list[str], fleet_size: int) -> str:
 
 def explain(error: Mapping[str, Any], known: list[str], prefix: str = "") -> str:
     """One of pydantic's errors as a sentence."""
-    name = prefix + ".".join(map(str, error["loc"]))
+    place = [str(part) for part in error["loc"]]
+    is_secret = not SECRET_SETTINGS.isdisjoint(place)
+    # YAML reads `{TOKEN=value}` and `{password:value}` as one key.
+    name = prefix + ".".join(re.sub(r"(?s)([=:]).+", r"\1...", part) for part in place)
     if error["type"] == "extra_forbidden":
         close = difflib.get_close_matches(str(error["loc"][-1]).lower(), known, n=1)
         return f"{name} is not known; " + (f"did you mean {prefix}{close[0]}?" if close else "correct or remove it")
@@ -120,11 +124,9 @@ def explain(error: Mapping[str, Any], known: list[str], prefix: str = "") -> str
     problem = problem.replace("valid tuple", "list").replace("valid dictionary", "mapping")
     if not error["loc"]:
         return str(problem)
-    # These can hold a password.
-    is_secret = any(word in name for word in ("command", "url", "password", "notify", "webhooks")) or name.endswith(
-        "state"
-    )
-    shown = "" if is_secret else f" is {repr(error['input'])[:80]}"
+    # Above a setting, as in a scenario, the value may be a whole block of them.
+    may_hold_secret = is_secret or any(setting in repr(error["input"]) for setting in SECRET_SETTINGS)
+    shown = "" if may_hold_secret else f" is {repr(error['input'])[:80]}"
     return f"{name}{shown}: {problem}"
 
 
@@ -135,7 +137,7 @@ def _validated(
         return model.model_validate(given)
     except ValidationError as error:
         for found in error.errors():
-            sentence = explain(found, [*FleetSettings.model_fields, *HostSettings.model_fields], prefix)
+            sentence = explain(found, list(FIELDS), prefix)
             mistakes.setdefault(sentence, []).append(host)
         return None
 
@@ -145,10 +147,9 @@ def _disagreements(fleets: Mapping[str, FleetSettings], prefix: str) -> list[str
     for key in FleetSettings.model_fields:
         examples = {repr(dumped[host][key]): host for host in reversed(list(fleets))}
         if len(examples) > 1:
-            values = " but ".join(
-                f"{'one thing' if key in ('state', 'notify', 'webhooks') else value} on {host}"
-                for value, host in list(examples.items())[:2]
-            )
+            shown = ("one thing", "another") if key in SECRET_SETTINGS else examples
+            pairs = list(zip(shown, examples.values(), strict=False))[:2]
+            values = " but ".join(f"{value} on {host}" for value, host in pairs)
             lines.append(f"{prefix}{key} is {values}; it is fleet-wide, so set it once, for the group all")
             lines[-1] += f", and give groups theirs in {prefix}group_budgets" if key == "budget" else ""
     return lines

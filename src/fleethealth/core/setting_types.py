@@ -15,7 +15,7 @@ from pydantic import (
 from ansible_collections.fleethealth.gpu.plugins.module_utils import (
     spanning,
 )
-from ansible_collections.fleethealth.gpu.plugins.module_utils.values import as_argv, as_names
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils import setting_readers as readers
 from fleethealth.core.model import Severity
 
 HOUR, DAY = 3600, 86400
@@ -28,7 +28,7 @@ def not_a_switch(value: object) -> object:
 
 
 def as_word(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
+    return readers.read_word(value)
 
 
 def _count_or_percentage(value: object) -> int | str:
@@ -48,14 +48,23 @@ def _rule(value: object) -> object:
     return value.upper() if isinstance(value, str) else value
 
 
+# Marks a setting that can hold a password or a token. No message shows its value.
+SECRET = Field(repr=False)
+# Reads a choice in any case.
+WORD = BeforeValidator(readers.read_word)
+
 Share = Annotated[int | str, BeforeValidator(_count_or_percentage)]
 Rule = Annotated[Literal["T1", "T2", "T3", "T4", "T5", "T6", "T7"], BeforeValidator(_rule)]
-Seconds = Annotated[float, BeforeValidator(not_a_switch), Field(gt=0, le=366 * DAY)]
-SecondsOrZero = Annotated[float, BeforeValidator(not_a_switch), Field(ge=0, le=366 * DAY)]
+Switch = Annotated[bool, BeforeValidator(readers.read_switch)]
+Text = Annotated[str, BeforeValidator(readers.read_text)]
+Number = Annotated[float, BeforeValidator(readers.read_number)]
+Seconds = Annotated[Number, Field(gt=0, le=366 * DAY)]
+SecondsOrZero = Annotated[Number, Field(ge=0, le=366 * DAY)]
 Count = Annotated[int, BeforeValidator(not_a_switch), Field(ge=1)]
 Threshold = Annotated[int, BeforeValidator(not_a_switch), Field(ge=2)]
-Names = Annotated[tuple[str, ...], BeforeValidator(as_names)]
-Command = Annotated[tuple[str, ...], BeforeValidator(as_argv)]
+Names = Annotated[tuple[str, ...], BeforeValidator(readers.read_names)]
+Command = Annotated[tuple[str, ...], BeforeValidator(readers.read_command), SECRET]
+Environment = Annotated[dict[str, str], BeforeValidator(readers.read_text_mapping), SECRET]
 
 
 class Checked(BaseModel):
@@ -73,11 +82,11 @@ def _as_call(value: object) -> object:
     return {"url": value} if isinstance(value, str) else value
 
 
-Url = Annotated[WebCall | None, BeforeValidator(_as_call)]
+Url = Annotated[Annotated[WebCall, BeforeValidator(readers.read_web_call)] | None, SECRET]
 
 
 def as_reasons(value: object) -> object:
-    return value.split(",") if isinstance(value, str) else value
+    return readers.read_phrases(value)
 
 
 def checked_pattern(pattern: str) -> str:
@@ -113,4 +122,4 @@ def _as_receivers(value: object) -> object:
     return list(map(_as_call, listed)) if isinstance(listed, list | tuple) else listed
 
 
-Receivers = Annotated[tuple[Receiver, ...], BeforeValidator(_as_receivers)]
+Receivers = Annotated[tuple[Receiver, ...], BeforeValidator(_as_receivers), SECRET]

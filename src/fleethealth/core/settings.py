@@ -1,6 +1,5 @@
 """Every setting, with its default and its limits. In an inventory each name has the prefix `fleethealth_`."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -32,17 +31,22 @@ from ansible_collections.fleethealth.gpu.plugins.module_utils import power as po
 from ansible_collections.fleethealth.gpu.plugins.module_utils import scheduler as scheduler_support
 from ansible_collections.fleethealth.gpu.plugins.module_utils.errors import HostError
 from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier
-from ansible_collections.fleethealth.gpu.plugins.module_utils.values import as_names, as_switch_or_path
+from ansible_collections.fleethealth.gpu.plugins.module_utils.values import as_names
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils import setting_readers as readers
 from fleethealth import PREFIX
 from fleethealth.core import maintenance
 from fleethealth.core.model import RUNGS, Action
 from fleethealth.core.setting_types import (
     DAY,
     HOUR,
+    SECRET,
+    WORD,
     Checked,
     Command,
     Count,
+    Environment,
     Names,
+    Number,
     Receiver,
     Receivers,
     Rule,
@@ -50,10 +54,10 @@ from fleethealth.core.setting_types import (
     SecondsOrZero,
     Service,
     Share,
+    Switch,
+    Text,
     Threshold,
     Url,
-    as_reasons,
-    as_word,
     checked_pattern,
     not_a_switch,
 )
@@ -62,23 +66,23 @@ from fleethealth.core.setting_types import (
 class FleetSettings(Checked):
     """These must be the same on every host."""
 
-    state: str = Field("~/.local/state/fleethealth/state.db", min_length=1)
+    state: Annotated[str, SECRET] = Field("~/.local/state/fleethealth/state.db", min_length=1)
     """A SQLite file, or a `postgresql://` URL. A relative path starts at the inventory's folder."""
-    ticket_dir: str | None = None
+    ticket_dir: Text | None = None
     """Where tickets are written, if not in `tickets` beside the SQLite file (under PostgreSQL, the default one)."""
-    state_outlives_job: bool = False
+    state_outlives_job: Switch = False
     """Under AWX, that the SQLite file is on a volume that every job shares. Without that it is refused there."""
     notify: Receivers = ()
     """[Apprise URLs](alerts.md#receivers), or mappings of `url` and the least `severity` that it gets."""
     webhooks: Receivers = ()
     """URLs to which each message is posted as JSON, in the same form."""
-    template_dir: str | None = None
+    template_dir: Text | None = None
     """A folder with your own `title.j2`, `body.j2` or `ticket.j2`."""
     access_seconds: SecondsOrZero = 600
     """A machine that has refused its surveys for this long is paged."""
-    metrics_file: str | None = None
+    metrics_file: Text | None = None
     """Where each pass writes Prometheus metrics, for node_exporter's textfile collector."""
-    otlp_endpoint: Annotated[str, Field(pattern="^https?://")] | None = None
+    otlp_endpoint: Annotated[Annotated[str, Field(pattern="^https?://")] | None, SECRET] = None
     """An OTLP/HTTP receiver for traces, like `http://localhost:4318`."""
     journal_seconds: Annotated[float, BeforeValidator(not_a_switch), Field(ge=DAY, le=36600 * DAY)] = 90 * DAY
     """How long events and signals are kept."""
@@ -146,59 +150,59 @@ class FleetSettings(Checked):
 class HostSettings(Checked):
     """These may differ by host or group."""
 
-    managed: bool = True
+    managed: Switch = True
     """False leaves a host of the inventory out of the fleet."""
-    mode: Annotated[Literal["observe", "cordon", "repair"], BeforeValidator(as_word)] = "observe"
+    mode: Annotated[Literal["observe", "cordon", "repair"], WORD] = "observe"
     """`observe` only reports, `cordon` also closes a blamed machine to new work, and `repair` goes on to mend it."""
-    links: dict[str, Names] = {}
+    links: Annotated[dict[str, tuple[str, ...]], BeforeValidator(readers.read_links)] = {}
     """Each switch or cable that the host is on, with its interfaces there. A bare name means every port."""
-    ssh_link: str | None = None
+    ssh_link: Text | None = None
     """The link that carries the host's SSH, where the survey cannot tell."""
-    cordon_on_port: bool = False
+    cordon_on_port: Switch = False
     """Cordon the host while T5 blames its port."""
-    intermittent: bool = False
+    intermittent: Switch = False
     """The host is often off, and is never lost."""
-    repair_lost: bool = False
+    repair_lost: Switch = False
     """Power-cycle the host when it is lost, though work may still be running on it."""
-    scheduler_server: str | None = None
+    scheduler_server: Text | None = None
     """The name of a cluster whose scheduler the host serves. A cluster's only server is never reimaged."""
     windows: Annotated[tuple[str, ...], BeforeValidator(maintenance.checked)] = ()
     """When a drain may begin, each like `Mon-Fri 22:00-06:00`. With none, at any time."""
     timezone: Annotated[str | None, AfterValidator(maintenance.checked_zone)] = None
     """The time zone of `windows`, like `Europe/Berlin`, if not the controller's."""
-    ladder: tuple[Action, ...] = RUNGS
+    ladder: Annotated[tuple[Action, ...], BeforeValidator(readers.read_ladder)] = RUNGS
     """The rungs that may be used, lowest first. One that is not set up is skipped."""
-    scheduler: Annotated[Literal["none", "kubernetes", "slurm", "flux"], BeforeValidator(as_word)] = "none"
+    scheduler: Annotated[Literal["none", "kubernetes", "slurm", "flux"], WORD] = "none"
     """What starts work on the host: `none`, `kubernetes`, `slurm` or `flux`."""
-    node_name: str | None = None
+    node_name: Text | None = None
     """The host's name in the scheduler, if not that in the inventory."""
-    scheduler_host: str | None = None
+    scheduler_host: Text | None = None
     """Where the scheduler's client runs, if not on the controller for Kubernetes, and on the host for the others."""
-    scheduler_become: bool | None = None
+    scheduler_become: Switch | None = None
     """Whether the client runs as root. Unset, it does everywhere but on the controller."""
-    scheduler_environment: dict[str, str] = {}
+    scheduler_environment: Environment = {}
     """Variables for the client, like `KUBECONFIG`, `SLURM_CONF`, `FLUX_URI` or `PATH`."""
-    scheduler_folder: str = scheduler_support.FOLDER
+    scheduler_folder: Text = scheduler_support.FOLDER
     """Where `scheduler_host` records which jobs have had their signal."""
-    takes_over_reasons: Annotated[tuple[str, ...], BeforeValidator(as_reasons)] = ()
+    takes_over_reasons: Annotated[tuple[str, ...], BeforeValidator(readers.read_phrases)] = ()
     """Slurm's or Flux's drain reasons, like `Kill task failed`, that may be replaced by ours and then lifted."""
     kubernetes_command: Command = ("kubectl",)
     """How kubectl is run, like `k3s kubectl`."""
-    kubernetes_cordon: Literal["unschedulable", "taint"] = "unschedulable"
+    kubernetes_cordon: Annotated[Literal["unschedulable", "taint"], WORD] = "unschedulable"
     """How a node is [cordoned](schedulers.md#kubernetes)."""
-    kubernetes_evict_bare_pods: bool = False
+    kubernetes_evict_bare_pods: Switch = False
     """Evict pods that no controller would start again, as `kubectl drain --force` does."""
-    kubernetes_delete_emptydir_data: bool = False
+    kubernetes_delete_emptydir_data: Switch = False
     """Evict pods that have an `emptyDir`, as `kubectl drain --delete-emptydir-data` does."""
-    kubernetes_device_plugin: Annotated[str, AfterValidator(checked_pattern)] = kubernetes.DEVICE_PLUGIN
+    kubernetes_device_plugin: Annotated[Text, AfterValidator(checked_pattern)] = kubernetes.DEVICE_PLUGIN
     """A regular expression for the name of the device plugin's DaemonSet."""
-    guard: bool = True
+    guard: Switch = True
     """Whether the role `guard` installs the guard, or removes it."""
-    guard_environment: dict[str, str] = {}
+    guard_environment: Environment = {}
     """Variables for the scheduler's client on the host itself, for the guard."""
     guard_kubectl: Command = ("kubectl",)
     """How the guard runs kubectl."""
-    services: dict[str, Service] = {}
+    services: Annotated[dict[str, Service], BeforeValidator(readers.read_services), SECRET] = {}
     """[Services that span hosts](schedulers.md#services-that-span-hosts), by name."""
     checkpoint_seconds: SecondsOrZero = scheduler_support.CHECKPOINT_SECONDS
     """How long a job has between its checkpoint signal and being evicted, requeued or stopped."""
@@ -214,21 +218,19 @@ class HostSettings(Checked):
     """How long one pass waits for jobs to leave. The next pass waits again."""
     drain_seconds: Seconds = HOUR
     """A drain's deadline, at which it needs a person and keeps waiting."""
-    drain_force: bool = False
+    drain_force: Switch = False
     """At that deadline, end the jobs: through the scheduler, and on the host with TERM and then KILL."""
     gpu_daemons: Names = ()
     """More process names that may hold the GPU of a drained machine."""
-    driver_reload: bool | None = None
+    driver_reload: Switch | None = None
     """Reload the driver where nvidia-smi cannot reset the GPU. Unset, it is on for a Jetson or Spark with `power`."""
     reset_seconds: Seconds = resetting.RESET_SECONDS
     """How long each command of a reset may take."""
     reboot_seconds: Seconds = rebooting.REBOOT_SECONDS
     """How long the host may take to come back from a reboot or a power cycle."""
-    power: Annotated[Literal["none", "redfish", "ipmi", "boardctl", "command", "url"], BeforeValidator(as_word)] = (
-        "none"
-    )
+    power: Annotated[Literal["none", "redfish", "ipmi", "boardctl", "command", "url"], WORD] = "none"
     """How the host is power-cycled: `redfish`, `ipmi`, `boardctl`, `command` or `url`."""
-    power_host: str = "localhost"
+    power_host: Text = "localhost"
     """From where the BMC or plug is reached. `boardctl` runs on `flash_host`."""
     power_off_seconds: Seconds | None = None
     """How long the power stays off, if not 15 s, or 300 s for what may be a Spark."""
@@ -240,55 +242,53 @@ class HostSettings(Checked):
     """Switches the outlet off: a URL to GET, or a mapping of `url`, `method`, `body` and `headers`."""
     power_on_url: Url = None
     """Switches it on, and must do nothing if it is on."""
-    power_verify: Annotated[bool | str, BeforeValidator(as_switch_or_path)] = True
+    power_verify: Annotated[bool | str, BeforeValidator(readers.read_switch_or_path)] = True
     """Whether the BMC's or plug's TLS certificate is verified, or the file of the one to trust."""
-    power_folder: str = power_control.FOLDER
+    power_folder: Text = power_control.FOLDER
     """Where `power_host` records that the power is off."""
-    bmc_address: str | None = None
+    bmc_address: Annotated[Text | None, SECRET] = None
     """The host's BMC: a name, `name:port`, or for Redfish a URL."""
-    bmc_user: str | None = None
+    bmc_user: Text | None = None
     """The user on the BMC."""
-    bmc_password: str | None = Field(None, repr=False)
+    bmc_password: Annotated[Text | None, SECRET] = None
     """Its password. Keep it in a vault."""
-    bmc_system: str | None = None
+    bmc_system: Text | None = None
     """The Redfish system, where the BMC has several."""
     ipmi_arguments: Command = ()
     """More arguments for `ipmitool`, like `-C 17`."""
-    boardctl_serial: str | None = None
+    boardctl_serial: Text | None = None
     """The serial number of a Jetson's debug port."""
-    boardctl_target: str = switches.BOARDCTL_TARGET
+    boardctl_target: Text = switches.BOARDCTL_TARGET
     """The target of `boardctl -t`."""
-    allow_reimage: bool = False
+    allow_reimage: Switch = False
     """Allow this host to be erased."""
-    reimage: Annotated[
-        Literal["jetson", "efibootmgr", "redfish", "command", "tasks"] | None, BeforeValidator(as_word)
-    ] = None
+    reimage: Annotated[Literal["jetson", "efibootmgr", "redfish", "command", "tasks"] | None, WORD] = None
     """How: `jetson`, `efibootmgr`, `redfish`, `command` or `tasks`. The last two follow from their own settings."""
     reimage_command: Command = ()
     """Run on `flash_host` to reimage this host."""
-    reimage_tasks: str | None = None
+    reimage_tasks: Text | None = None
     """A tasks file that reimages this host. A relative path starts at the inventory's folder."""
-    reimage_host_key: Literal["planted", "unchanged", "command", "first_seen"] | None = None
+    reimage_host_key: Annotated[Literal["planted", "unchanged", "command", "first_seen"] | None, WORD] = None
     """How the new system's SSH key [comes to be trusted](repairs.md#ssh-trust)."""
     host_key_command: Command = ()
     """Run on the controller to print the new system's public host keys."""
-    provision_playbook: str | None = None
+    provision_playbook: Text | None = None
     """Run on the new system before its burn-in. A relative path starts at the inventory's folder."""
     reimage_seconds: Seconds = reimaging.REIMAGE_SECONDS
     """How long each of the flash, the return and the provisioning may take."""
-    flash_host: str = "localhost"
+    flash_host: Text = "localhost"
     """Where the flash tools, `boardctl`, `reimage_command` and `netboot_command` run."""
-    flash_become: bool | None = None
+    flash_become: Switch | None = None
     """Whether they run as root. Unset, only NVIDIA's tools do."""
-    flash_folder: str = flashing.FOLDER
+    flash_folder: Text = flashing.FOLDER
     """Where `flash_host` records each flash, so that none runs twice."""
-    flash_host_root: str | None = None
+    flash_host_root: Text | None = None
     """`host_root`, for `flash_host` and `power_host`."""
-    jetson_bsp: str | None = None
+    jetson_bsp: Text | None = None
     """The prepared `Linux_for_Tegra` folder on `flash_host`."""
-    jetson_usb_port: Annotated[str, Field(pattern=r"^\d+-\d+(\.\d+)*$")] | None = None
+    jetson_usb_port: Annotated[Text, Field(pattern=r"^\d+-\d+(\.\d+)*$")] | None = None
     """The port of the host's recovery cable, as in `/sys/bus/usb/devices`, like `1-3`."""
-    jetson_trust_cable: bool = False
+    jetson_trust_cable: Switch = False
     """Flash a board that does not show its serial number on USB while it runs, so that its cable cannot be checked."""
     jetson_flash_arguments: Command = ()
     """The arguments of `l4t_initrd_flash.sh`, less `--usb-instance`, if the board is not NVIDIA's kit."""
@@ -296,7 +296,7 @@ class HostSettings(Checked):
     """Run on `flash_host` to put the board in recovery mode, in place of `boardctl` or a reboot."""
     jetson_reset_command: Command = ()
     """Run on `flash_host` to reset the board, in place of `boardctl`."""
-    netboot_entry: str = reimaging.NETBOOT_ENTRY
+    netboot_entry: Text = reimaging.NETBOOT_ENTRY
     """A regular expression for the label of the UEFI entry that `efibootmgr` boots once."""
     netboot_command: Command = ()
     """Run before a network boot, to make your server offer the installer to this host, once."""
@@ -304,25 +304,25 @@ class HostSettings(Checked):
     """How long the burn-in keeps the GPUs working."""
     burn_in_command: Command = ()
     """A program to run in place of the built-in burn-in worker."""
-    burn_in_least_mhz: Annotated[float, Field(ge=0)] | None = None
+    burn_in_least_mhz: Annotated[Number, Field(ge=0)] | None = None
     """The least median clock under load, if not 1400 on a Spark and none elsewhere."""
-    burn_in_least_share: Annotated[float, Field(ge=0, lt=1)] = floors.LEAST_SHARE
+    burn_in_least_share: Annotated[Number, Field(ge=0, lt=1)] = floors.LEAST_SHARE
     """The least throughput, as a share of the host's last pass in the same power mode."""
-    burn_in_most_celsius: Annotated[float, Field(gt=0)] | None = None
+    burn_in_most_celsius: Annotated[Number, Field(gt=0)] | None = None
     """The temperature at which the burn-in stops, if not 90, or 95 on a Jetson or Spark."""
-    burn_in_gpu_burn: str | None = None
+    burn_in_gpu_burn: Text | None = None
     """The path of `gpu_burn` on the host, to run that too."""
-    burn_in_dcgm_level: Annotated[int, Field(ge=0, le=4)] = 0
+    burn_in_dcgm_level: Annotated[int, BeforeValidator(readers.read_integer), Field(ge=0, le=4)] = 0
     """The level of `dcgmi diag`, from 1 to 4, to run that too."""
     burn_in_check_command: Command = ()
     """Your own check, to run too. 0 is a pass, 1 a fault, and any other status inconclusive."""
     burn_in_check_seconds: Seconds = other_checks.CHECK_SECONDS
     """How long `dcgmi diag` and your check may each take."""
-    xid_classes: dict[int, str] = {}
+    xid_classes: Annotated[dict[int, str], BeforeValidator(readers.read_xid_classes)] = {}
     """Xid numbers, each with the kind that it is to have."""
-    patterns: tuple[dict[str, str], ...] = ()
+    patterns: Annotated[tuple[dict[str, str], ...], BeforeValidator(readers.read_patterns)] = ()
     """More lines to recognise, each with a `pattern` and a `kind`."""
-    trust_user_lines: bool = False
+    trust_user_lines: Switch = False
     """Count lines that user space wrote into the kernel log, for drills."""
     incident_seconds: Seconds = incidents.INCIDENT_SECONDS
     """Hardware lines this close together on one GPU are one incident."""
@@ -332,28 +332,8 @@ class HostSettings(Checked):
     """How long nvidia-smi may take in a survey. 0 leaves it out."""
     survey_limit_seconds: Seconds = 180
     """How long the host's survey may take. After that it counts as silent."""
-    host_root: str | None = None
+    host_root: Text | None = None
     """A folder on the host to treat as its root. Files and commands resolve only inside it."""
-
-    @field_validator("links", mode="before")
-    @classmethod
-    def _links(cls, value: object) -> object:
-        if isinstance(value, str):
-            value = [name.strip() for name in value.split(",") if name.strip()]
-        if isinstance(value, list | tuple) and all(isinstance(name, str | int) for name in value):
-            return dict.fromkeys(value, ())
-        if isinstance(value, Mapping):
-            return {name: interfaces or () for name, interfaces in value.items()}
-        raise ValueError("must be a link's name, or a mapping from links' names to lists of interfaces")
-
-    @field_validator("ladder", mode="before")
-    @classmethod
-    def _ladder(cls, value: object) -> object:
-        listed = as_names(value)
-        names = [as_word(name) for name in listed] if isinstance(listed, list | tuple) else None
-        if names is None or names != [rung for rung in RUNGS if rung in names]:
-            raise ValueError(f"must list some of {', '.join(RUNGS)}, once each and in that order")
-        return names
 
     @field_validator("xid_classes", "patterns")
     @classmethod
@@ -456,3 +436,7 @@ class HostSettings(Checked):
             + sum(each.ready_seconds for each in self.services.values()),
         }
         return longest.get(action, 0) + 300
+
+
+FIELDS = {**FleetSettings.model_fields, **HostSettings.model_fields}
+SECRET_SETTINGS = frozenset(name for name, field in FIELDS.items() if not field.repr)
