@@ -4,18 +4,23 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-real test-gpu test-collection lint docs stored-shapes ptx bench
+.PHONY: demo test test-compatibility test-real test-gpu test-collection lint docs stored-shapes ptx bench
 
 demo: .venv/product
 	.venv/bin/fleethealth lab demo
 
 # Three workers on two cores, since the lab tests spend part of their time waiting.
 test: .venv/test
-	.venv/bin/pytest --numprocesses=3 --dist=worksteal -m "not real and not gpu"
+	.venv/bin/pytest --numprocesses=3 --dist=worksteal -m "not real and not gpu" --ignore=tests/compatibility
+
+# Against each release, which it takes from git. It needs PostgreSQL and MinIO.
+test-compatibility: .venv/test .venv/dev
+	.venv/bin/pytest --numprocesses=2 --dist=worksteal tests/compatibility
+	PYTHONPATH=tests .venv/bin/python -m compatibility.released_tests --numprocesses=3 --dist=worksteal
 
 # Needs root and the packages that .ci/run installs.
 test-real: .venv/test .venv/dev
-	.venv/bin/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder -m real
+	.venv/bin/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder -m real --ignore=tests/compatibility
 
 # Needs an idle NVIDIA GPU. With TORCH_PYTHON, or PyTorch in $(PYTHON), it also times cuBLAS.
 test-gpu: .venv/test

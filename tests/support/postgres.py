@@ -42,7 +42,8 @@ class PostgresServer:
         self.stop()
         shutil.rmtree(self._folder)
 
-    def new_database(self):
+    def new_database(self, copy_of=None):
         name, server = f"fleet{next(self._numbers)}", f"postgresql://fleet:{PASSWORD}@127.0.0.1:{self.port}"
-        self._tool("psql", f"{server}/postgres", "-c", f"CREATE DATABASE {name}")
+        template = copy_of.rpartition("/")[2] if copy_of else "DEFAULT"
+        self._tool("psql", f"{server}/postgres", "-c", f"CREATE DATABASE {name} TEMPLATE {template}")
         return f"{server}/{name}"

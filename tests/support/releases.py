@@ -6,9 +6,14 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-import pytest
-
 from support.commands import PROJECT, execute
+
+# Python runs this in every process, after it has put the installed project on its path. The collection is a namespace
+# package, so the two copies would otherwise be merged.
+HIDE_INSTALLED_PROJECT = """
+import os, sys
+sys.path[:] = [path for path in sys.path if os.path.realpath(path) not in {!r}]
+"""
 
 
 class Release(NamedTuple):
@@ -24,13 +29,11 @@ def extract(release, folder, *paths):
     """The release's files, or only those under `paths`."""
     archive = subprocess.run(["git", "-C", PROJECT, "archive", release.commit, *paths], capture_output=True)
     if archive.returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            f"needs commit {release.commit} (release {release.version}); clone the repository with its history, "
-            f"or run `git fetch --unshallow`. git said: {archive.stderr.decode().strip()}"
+        sys.exit(
+            f"cannot read release {release.version} (commit {release.commit}); run `git fetch --unshallow`, "
+            f"or clone the repository with its history. git said: {archive.stderr.decode().strip()}"
         )
-    folder.mkdir(parents=True, exist_ok=True)
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return Tree(folder)
 
 
 class Tree(NamedTuple):
@@ -38,13 +41,19 @@ class Tree(NamedTuple):
 
     folder: Path
 
+    @classmethod
+    def of(cls, release, folder):
+        extract(release, folder)
+        installed = [str((PROJECT / part).resolve()) for part in ("src", ".dev")]
+        (folder / "src/sitecustomize.py").write_text(HIDE_INSTALLED_PROJECT.format(installed))
+        return cls(folder)
+
     def environment(self):
         paths = os.pathsep.join(str(self.folder / part) for part in ("src", ".dev", "tests"))
         return {**os.environ, "PYTHONPATH": paths}
 
     def python(self, *arguments, **options):
-        # Without -P, what lies beside a script would come first on its path.
-        return execute(sys.executable, "-P", *arguments, env=self.environment(), **options)
+        return execute(sys.executable, *arguments, env=self.environment(), cwd=self.folder, **options)
 
 
 CURRENT = Tree(PROJECT)
