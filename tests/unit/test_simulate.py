@@ -71,3 +71,42 @@ def test_without_a_duration_it_runs_until_all_has_settled(tmp_path):
 def test_mistakes_are_named(tmp_path, old, new, message):
     (tmp_path / "s.yml").write_text(SCENARIO.read_text().replace(old, new))
     assert message in invoke("simulate", tmp_path / "s.yml", expect=2).stderr
+
+
+def aliases(levels, width, first="lol"):
+    lines = [f"  a{level}: &a{level} [{', '.join([f'*a{level - 1}'] * width)}]" for level in range(1, levels + 1)]
+    return "\n".join(["machines: [{name: a}]", "settings:", f"  a0: &a0 {first}", *lines, ""])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (aliases(9, 9), "line 10: its aliases stand for more than 20,000,000 characters"),
+        (aliases(1, 300, "x" * 100_000), "line 4: its aliases stand for more than 20,000,000 characters"),
+        (aliases(5000, 1), "nested more than 32 deep"),
+        ("settings: " + "[" * 100, "line 1: it is nested more than 32 deep"),
+        ("signals: [" + "{a: " * 1000, "line 1: it is nested more than 32 deep"),
+        (
+            f"machines: [{{name: &a {'a' * 1_000_000}}}]\nsignals:\n" + "- {at: 1, machine: *a, kind: info}\n" * 600,
+            "its aliases stand for more than 500,000,000 characters",
+        ),
+    ],
+    ids=["nine levels", "long text", "chain of aliases", "lists", "mappings", "over all signals"],
+)
+def test_a_scenario_past_a_limit_is_refused(tmp_path, text, message):
+    (tmp_path / "s.yml").write_text(text)
+    assert message in invoke("simulate", tmp_path / "s.yml", expect=2).stderr
+
+
+def test_a_file_that_is_too_large_is_refused_unread(tmp_path):
+    with open(tmp_path / "s.yml", "wb") as file:
+        file.truncate(500_000_001)  # sparse
+    assert "larger than 500 MB" in invoke("simulate", tmp_path / "s.yml", expect=2).stderr
+
+
+def test_the_first_of_several_merged_mappings_wins(tmp_path):
+    (tmp_path / "s.yml").write_text(
+        "machines: [{name: a}]\n"
+        "signals: [&s {at: 1, machine: a, kind: info}, {<<: [{kind: off_bus, at: 2}, *s], at: 3}]"
+    )
+    assert decisions(tmp_path / "s.yml")[0]["at"] == 3
