@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from typing import Any, Mapping, Sequence
 
@@ -51,13 +52,15 @@ def install(session: Session, settings: Mapping[str, Any]) -> Result:
         UNIT_FILE: _UNIT_TEXT.format(python=sys.executable, program=PROGRAM, settings=SETTINGS),
     }
     is_current = all(host.read_optional(path) == text.strip() for path, text in files.items())
+    # Its settings hold the scheduler's credentials.
+    is_current = is_current and not os.stat(host.path(SETTINGS)).st_mode & 0o077
     if is_current and units.show(host, UNIT, "ActiveState")["ActiveState"] == "active":
         return Result("done", "the guard is running")
     if not session.check_mode:
         if not host.exists(guard.POSITION_FILE):
             host.write(guard.POSITION_FILE, f"{host.boot_id()} {end_of_log(host)['microseconds']}")
         for path, text in files.items():
-            host.write(path, text)
+            host.write(path, text, mode=0o600 if path == SETTINGS else 0o644)
         _systemctl(session, ["daemon-reload"], ["enable", UNIT], ["restart", UNIT])
     return Result("done", "installed the guard", changed=True)
 

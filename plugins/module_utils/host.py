@@ -135,14 +135,15 @@ class Host:
         except OSError:
             return None
 
-    def write(self, path: str, text: str, if_absent: bool = False) -> None:
+    def write(self, path: str, text: str, if_absent: bool = False, mode: int = 0o644) -> None:
         """Replace a file whole, so that it survives the power cut that may follow. `if_absent` raises instead."""
         folder = os.path.dirname(self.path(path))
         os.makedirs(folder, mode=0o755, exist_ok=True)
-        with open(os.path.join(folder, f".draft-{os.urandom(8).hex()}"), "x", encoding="utf-8") as file:
+        draft = os.path.join(folder, f".draft-{os.urandom(8).hex()}")
+        with open(draft, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(text)
             file.flush()
-            os.fchmod(file.fileno(), 0o644)
+            os.fchmod(file.fileno(), mode)  # whatever the umask
             os.fsync(file.fileno())
         try:
             (os.link if if_absent else os.replace)(file.name, self.path(path))

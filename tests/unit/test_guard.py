@@ -1,6 +1,7 @@
 """The guard's own program, on a stand-in machine."""
 
 import json
+import os
 import sys
 import time
 from contextlib import contextmanager
@@ -82,3 +83,19 @@ def test_removing_it_leaves_nothing_but_its_cordon(caught):
     install(caught)
     assert [act(caught, guard_service.remove, on_the_machine=False).changed for _ in range(2)] == [True, False]
     assert {path for path in caught.root.rglob("*") if path.is_file()} == before
+
+
+def test_its_settings_are_for_root_alone_even_where_an_earlier_release_wrote_them(machine):
+    settings = machine.path(guard_service.SETTINGS)
+    install(machine, environment={"SLURM_JWT": "hunter2"})
+    assert settings.stat().st_mode & 0o777 == 0o600
+    settings.chmod(0o644)
+    assert install(machine, environment={"SLURM_JWT": "hunter2"}).changed
+    assert settings.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_private_file_is_private_before_anything_is_written_to_it(machine, monkeypatch):
+    modes = []
+    monkeypatch.setattr(os, "fchmod", lambda descriptor, _mode: modes.append(os.fstat(descriptor).st_mode & 0o777))
+    host_of(machine).write("/etc/secret", "hunter2", mode=0o600)
+    assert modes == [0o600]
