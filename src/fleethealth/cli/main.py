@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 
 import click
@@ -44,6 +45,10 @@ class LazyGroup(click.Group):
             lines = "\n".join(printable(line) for line in str(error).split("\n"))
             click.echo(f"fleethealth: {lines}", err=True)
             ctx.exit(error.exit_status)
+        except click.UsageError as error:
+            # A connection string that has lost its quotes arrives as extra arguments, which Click repeats.
+            said, password = re.subn(r"(?is)password\s*=.*", "password=...)", error.message)
+            raise click.UsageError(said, error.ctx) if password else error from None
         except BrokenPipeError:
             # The reader (head, say) has what it wanted. Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

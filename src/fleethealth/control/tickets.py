@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils import evidence
+from fleethealth import private_files
 from fleethealth.control.configuration import Configuration
 from fleethealth.core.engine import Engine
 from fleethealth.core.model import Machine, Repair, State
@@ -54,7 +55,7 @@ def _write(
         folder.mkdir(parents=True, exist_ok=True)
         for bundle, files in bundles.items():
             evidence.save(bundle, files)
-        path.write_text(f"{text}\n", "utf-8")
+        private_files.write(path, f"{text}\n")
     except OSError as error:
         failure = f"its ticket cannot be written to {folder}: {error.strerror}; check fleethealth_ticket_dir"
         if engine.fleet.ticket_failure != failure:

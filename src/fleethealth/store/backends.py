@@ -1,14 +1,16 @@
 """What differs between SQLite and PostgreSQL: connecting, locking, and what their errors mean."""
 
+import contextlib
 import os
-import re
 import sqlite3
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sqlalchemy import Connection, Engine, NullPool, StaticPool, create_engine
 
+from fleethealth import private_files
 from fleethealth.errors import FleetHealthError, InputError
+from fleethealth.store import locations
 
 LOCK_WAIT_SECONDS = 20
 # Checking a larger file would slow every run. Its damage is still found when a record is read.
@@ -39,14 +41,22 @@ class Sqlite:
             return create_engine("sqlite://", creator=lambda: memory, poolclass=StaticPool)
         if not self.exists():
             self.path.parent.mkdir(parents=True, exist_ok=True)
-        uri = self.path.as_uri() + ("?mode=ro" if read_only else "")
+        uri, file = self.path.as_uri() + ("?mode=ro" if read_only else ""), os.path.realpath(self.path)
 
         def connect() -> sqlite3.Connection:
+            # SQLite would make it readable by all. Whatever else is wrong, SQLite will say.
+            if not read_only:
+                with contextlib.suppress(OSError):
+                    os.close(private_files.create(file, os.O_CREAT | os.O_EXCL))
             return sqlite3.connect(uri, timeout=LOCK_WAIT_SECONDS, isolation_level=None, uri=True)
 
         return create_engine("sqlite://", creator=connect, poolclass=NullPool)
 
     def begin(self, connection: Connection, write: bool) -> None:
+        if write and self.path:
+            # A new journal takes the mode of its database.
+            suffixes = ("", "-journal", "-wal", "-shm")
+            private_files.close_to_others(Path(f"{self.path}{suffix}") for suffix in suffixes)
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
 
     def damage(self, connection: Connection) -> str | None:
@@ -70,8 +80,7 @@ class Postgres:
     url: str = field(repr=False)
 
     def __str__(self) -> str:
-        """Without its password."""
-        return "postgresql://" + re.sub(r"(?<=password=)[^&]*", "***", self.url.partition("://")[2]).rpartition("@")[2]
+        return locations.without_secrets(self.url)
 
     def exists(self) -> bool:
         return True
@@ -86,7 +95,7 @@ class Postgres:
         except psycopg.Error:  # its message can quote the password
             given = None
         if given is None or "@" in str(given.get("host")):
-            raise InputError("the state is not a valid PostgreSQL URL; write @, / and % in a password as %40, %2F, %25")
+            raise InputError(locations.INVALID_URL)
         wait = LOCK_WAIT_SECONDS
         # A server or network that has gone must give an error, not a hang.
         patience = {
@@ -133,7 +142,10 @@ Backend = Sqlite | Postgres
 def backend_for(location: str, base: Path | None = None) -> Backend:
     scheme, separator, rest = location.partition("://")
     if not separator:
+        locations.check_path(location)
         return Sqlite(((base or Path.cwd()) / os.path.expanduser(location)).absolute())
     if scheme.lower().partition("+")[0] not in ("postgres", "postgresql"):
         raise InputError("the state must be the path of a SQLite file, or a URL that begins with postgresql://")
-    return Postgres(f"postgresql://{rest}")
+    url = f"postgresql://{rest}"
+    locations.check_url(url)
+    return Postgres(url)
