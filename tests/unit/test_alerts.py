@@ -1,7 +1,6 @@
 """Each thing that needs saying is said once, reaches every receiver, and is closed."""
 
 import threading
-import time
 from dataclasses import replace
 from unittest import mock
 
@@ -9,17 +8,14 @@ import pytest
 import requests
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from fleethealth.control.configuration import configure
-from fleethealth.control.controller import Controller
 from fleethealth.core import alerts
-from fleethealth.core.engine import Driver
-from fleethealth.core.model import Kind, Look, Outcome, Result, Signal, Survey
 from fleethealth.errors import InputError
 from fleethealth.outreach import courier
 from fleethealth.store.database import Store
 from support.commands import invoke
 from support.fleet import FAILS, Harness, blamed
 from support.receivers import Receiver
+from support.sites import Site
 
 
 def said(fleet):
@@ -135,31 +131,6 @@ def test_a_blamed_machine_that_leaves_the_inventory_is_closed():
     fleet = blamed(mode="observe")
     said(fleet), fleet._names.remove("a"), fleet.configure()
     assert said(fleet) == ["resolved machine:a page"]
-
-
-class Site:
-    """A controller on a real store, which each call makes anew, as cron would."""
-
-    def __init__(self, state, folder, **settings):
-        given = {"mode": "repair", "state": state, "ticket_dir": str(folder / "tickets"), **settings}
-        self.configuration = configure({"settings": {"a": given}, "groups": {}, "folder": str(folder)})
-        self.state, self.tickets = state, folder / "tickets"
-
-    def controller(self, name="one"):
-        return Controller.open(self.configuration, Driver(name), lambda _event: None)
-
-    def fault(self, summary="GPU off the bus"):
-        now = time.time()
-        self.controller().take_surveys(
-            [Survey("a", now, Look(now), [Signal("a", now, Kind.OFF_BUS, "1", summary=summary)])]
-        )
-
-    def repair(self, burn_in="done"):
-        while steps := self.controller().advance():
-            self.controller().record(steps[0], Outcome(Result(burn_in if steps[0].action == "burn_in" else "done")))
-
-    def deliver(self):
-        self.controller().courier().finish()
 
 
 @pytest.fixture

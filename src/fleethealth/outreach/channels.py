@@ -1,20 +1,26 @@
 """Where messages go. The store knows a channel only by a digest, since its URL holds a secret."""
 
 import abc
+import contextlib
+import copy
 import hashlib
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import quote
 
+from fleethealth import private_files
 from fleethealth.core.model import Severity
 from fleethealth.core.settings import FleetSettings
 from fleethealth.errors import FleetHealthError
+from fleethealth.outreach.plain import plain
 from fleethealth.outreach.wording import render, utc
 
 SEND_SECONDS = 5
+# A file's name may have 255, and a digest and a time are added.
+MAX_NAME_BYTES = 230
 Payload = Mapping[str, Any]
 
 
@@ -24,6 +30,21 @@ class DeliveryError(FleetHealthError):
 
 class RefusedError(DeliveryError):
     """The receiver is there, and objects to this one message."""
+
+
+class LibraryError(DeliveryError):
+    """The code that sends it has raised, perhaps over this one message."""
+
+
+@contextlib.contextmanager
+def library_errors() -> Iterator[None]:
+    """What a library says can quote the URL, so only the type of its error is kept."""
+    try:
+        yield
+    except DeliveryError:
+        raise
+    except Exception as error:
+        raise LibraryError(f"its library failed ({type(error).__name__})") from None
 
 
 class Channel(abc.ABC):
@@ -53,28 +74,39 @@ class Channel(abc.ABC):
     @abc.abstractmethod
     def send(self, message: Payload) -> None: ...
 
+    def send_plainer(self, message: Payload) -> bool:
+        """Sends its plain form, without the user's templates. False where that would be the same again."""
+        if self.takes_spans or (plain(message) == message and self._templates is None):
+            return False
+        without_templates = copy.copy(self)
+        without_templates._templates = None
+        without_templates.send(plain(message))
+        return True
+
 
 class Files(Channel):
     """A file for each page in `open`, which moves to `closed`, and a line for every message in `alerts.log`."""
 
     def send(self, message: Payload) -> None:
         folder, (title, body) = Path(self._address), self._worded(message)
-        name = (
-            re.sub(r"[^\w.-]", "_", message["key"])[:100]
-            + f"-{hashlib.sha256(message['key'].encode()).hexdigest()[:6]}"
-        )
-        opened = folder / "open" / f"{name}.txt"
+        stem = re.sub(r"[^\w.-]", "_", message["key"])[:100].encode()[:MAX_NAME_BYTES].decode(errors="ignore")
+        name = f"{stem}-{hashlib.sha256(message['key'].encode()).hexdigest()[:6]}"
+        opened, log = folder / "open" / f"{name}.txt", folder / "alerts.log"
         try:
             opened.parent.mkdir(parents=True, exist_ok=True)
+            if private_files.is_open_to_others(log):  # release 0.1.0 wrote it, and so the rest too
+                for pattern in ("open/*.txt", "closed/*.txt", "*-????????T??????Z.txt"):
+                    private_files.close_to_others(folder.glob(pattern))
             if message["status"] == "firing" and message["severity"] == Severity.PAGE:
-                opened.write_text(f"{title}\n\n{body}\n", "utf-8")
+                private_files.write(opened, f"{title}\n\n{body}\n")
             elif message["status"] == "resolved" and opened.exists():
                 (folder / "closed").mkdir(exist_ok=True)
                 closed = folder / "closed" / f"{name}-{message['since']:.0f}.txt"
-                closed.write_text(f"{opened.read_text('utf-8')}\nClosed {utc(message['at'])}: {title}\n", "utf-8")
+                page = opened.read_text("utf-8", "replace")
+                private_files.write(closed, f"{page}\nClosed {utc(message['at'])}: {title}\n")
                 opened.unlink()
-            with open(folder / "alerts.log", "a", encoding="utf-8") as log:
-                log.write(f"{utc(message['at'])}  {message['severity']:7}  {title}: {body.partition(chr(10))[0]}\n")
+            line = f"{utc(message['at'])}  {message['severity']:7}  {title}: {body.partition(chr(10))[0]}\n"
+            private_files.write(log, line, append=True)
         except OSError as error:
             raise DeliveryError(
                 f"{folder} cannot be written: {error.strerror}; check fleethealth_ticket_dir"
@@ -94,6 +126,8 @@ class Webhook(Channel):
                 timeout=SEND_SECONDS,
                 allow_redirects=False,
             )
+        except (requests.exceptions.InvalidJSONError, requests.exceptions.InvalidHeader) as error:
+            raise LibraryError(f"the message cannot be sent as it is ({type(error).__name__})") from None
         except (requests.RequestException, ValueError) as error:
             raise DeliveryError(f"it cannot be reached ({type(error).__name__})") from None
         if reply.status_code >= 300:
@@ -102,6 +136,7 @@ class Webhook(Channel):
 
 
 class Apprised(Channel):
+    @library_errors()
     def _service(self, **parameters: str) -> Any:
         try:
             import apprise
@@ -118,6 +153,7 @@ class Apprised(Channel):
     def check(self) -> None:
         self._service()
 
+    @library_errors()
     def send(self, message: Payload) -> None:
         (title, body), is_over = self._worded(message), message["status"] == "resolved"
         # There a message is an incident, which only its own key can close.
@@ -142,6 +178,7 @@ class Traces(Channel):
                 "traces need OpenTelemetry: pip install opentelemetry-sdk opentelemetry-exporter-otlp-proto-http"
             ) from error
 
+    @library_errors()
     def send(self, message: Payload) -> None:
         self.check()
         from fleethealth.outreach import otlp

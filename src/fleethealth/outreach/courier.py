@@ -5,15 +5,35 @@ import threading
 import time
 from collections.abc import Sequence
 
-from fleethealth.outreach.channels import Channel, DeliveryError, RefusedError
+from fleethealth.outreach.channels import Channel, DeliveryError, LibraryError, RefusedError, library_errors
 from fleethealth.store.backends import StoreError
 from fleethealth.store.database import Store
+from fleethealth.store.outbox import Letter
 
 CLAIM_SECONDS = 120
 RETRY_SECONDS = 30
 # What is not sent this long after the end of a pass is left to the next.
 LAST_SECONDS = 30
 REFUSALS = 3
+# After this many, the trouble may lie in the message, though the receiver does not say so.
+TRIES_BEFORE_PLAIN = 2
+
+
+def _is_about_the_message(trouble: DeliveryError) -> bool:
+    return isinstance(trouble, RefusedError | LibraryError)
+
+
+def _send(channel: Channel, letter: Letter) -> tuple[bool, DeliveryError | None]:
+    """Whether it arrived, in any form, and what went wrong with it in full."""
+    try:
+        with library_errors():
+            channel.send(letter.body)
+    except DeliveryError as trouble:
+        if _is_about_the_message(trouble) or letter.tries >= TRIES_BEFORE_PLAIN:
+            with contextlib.suppress(DeliveryError), library_errors():
+                return channel.send_plainer(letter.body), trouble
+        return False, trouble
+    return True, None
 
 
 class Courier:
@@ -28,21 +48,20 @@ class Courier:
             letter = records.outbox.claim(channel.id, time.time(), CLAIM_SECONDS)
         if letter is None:
             return False
-        trouble: Exception | None = None
-        try:
-            channel.send(letter.body)
-        except Exception as error:  # whatever a library raises, the message is kept
-            trouble = error
-        said = f"{channel.label}: {trouble if isinstance(trouble, DeliveryError) else type(trouble).__name__}"
+        has_arrived, trouble = _send(channel, letter)
+        said = f"{channel.label}: {trouble}"
         # One message that a receiver will never take must not hold back the rest.
         is_hopeless = isinstance(trouble, RefusedError) and letter.tries + 1 >= REFUSALS
         with self._store.transaction() as records:
-            records.outbox.give_back(letter, said) if trouble and not is_hopeless else records.outbox.remove(letter)
-            if is_hopeless:
-                records.note(time.time(), f"a message about {letter.body.get('key')} was given up; {said}")
-        if trouble and not is_hopeless:
-            self._retry_at[channel.id] = time.monotonic() + RETRY_SECONDS
-        return trouble is None or is_hopeless
+            if not (has_arrived or is_hopeless):
+                records.outbox.give_back(letter, said)
+                self._retry_at[channel.id] = time.monotonic() + RETRY_SECONDS
+                return False
+            records.outbox.remove(letter)
+            if trouble:
+                fate = "was sent in a plainer form" if has_arrived else "was given up"
+                records.note(time.time(), f"a message about {letter.body.get('key')} {fate}; {said}")
+        return True
 
     def _empty(self, channel: Channel) -> None:
         with contextlib.suppress(StoreError):  # the pass itself reports that
