@@ -7,6 +7,7 @@ from typing import BinaryIO
 import click
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier, Line
+from ansible_collections.fleethealth.gpu.plugins.module_utils.timed_patterns import PatternTimeout
 from fleethealth.cli.options import json_option
 from fleethealth.errors import InputError
 from fleethealth.logfiles.explanation import caveats, explain, hints
@@ -95,7 +96,7 @@ def parse(
                 click.echo(printable(f"{name}: {caveat}"), err=True)
             if reader.report.broken:
                 raise InputError(f"it could not be read to its end ({reader.report.broken}); fetch it again")
-        except InputError as error:
+        except (InputError, PatternTimeout) as error:
             mistakes.append(f"{name}: {error}")
     if mistakes:
         raise InputError("\n".join(mistakes))
