@@ -1,11 +1,14 @@
 """From a file in any usual compression and encoding to blocks of whole UTF-8 lines, in bounded memory."""
 
 import codecs
+import contextlib
+import os
 import re
 from collections.abc import Iterator
 from typing import BinaryIO, Protocol
 
 from fleethealth.errors import InputError
+from fleethealth.logfiles import limits
 
 BLOCK_BYTES = 1 << 18
 LINE_LIMIT = 1 << 16
@@ -37,10 +40,13 @@ class _Rewound:
     def __init__(self, stream: _Readable) -> None:
         self._stream = stream
         self.head = self._unread = stream.read(_SNIFF_BYTES)
+        self.bytes_read = len(self.head)
 
     def read(self, size: int = -1, /) -> bytes:
         if not self._unread:
-            return self._stream.read(size)
+            data = self._stream.read(size)
+            self.bytes_read += len(data)
+            return data
         size = len(self._unread) if size < 0 else size
         data, self._unread = self._unread[:size], self._unread[size:]
         return data
@@ -72,6 +78,15 @@ def _wide_encoding(head: bytes) -> str | None:
     return None
 
 
+def _check_size(unpacked_bytes: int, packed_bytes: int) -> None:
+    if unpacked_bytes > limits.MAX_BYTES:
+        raise InputError(f"it is larger than {limits.MAX_BYTES >> 30} GiB; split it")
+    if unpacked_bytes > max(limits.ANY_RATIO_BYTES, limits.MAX_COMPRESSION_RATIO * packed_bytes):
+        raise InputError(
+            f"it unpacks to over {limits.MAX_COMPRESSION_RATIO} times its size; if it is a log, unpack it first"
+        )
+
+
 class Blocks:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -80,14 +95,19 @@ class Blocks:
         self.broken: str | None = None
 
     def _chunks(self) -> Iterator[bytes]:
+        with contextlib.suppress(OSError):  # what is no file is measured as it is read
+            size = os.fstat(self._file.fileno()).st_size
+            _check_size(size, size)
         try:
-            stream = _decompressed(_Rewound(self._file))
+            packed = _Rewound(self._file)
+            stream = _decompressed(packed)
             for signature, description in _NOT_TEXT.items():
                 if stream.head.startswith(signature):
                     raise InputError(f"it is {description}")
             encoding = _wide_encoding(stream.head)
             decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
             while chunk := stream.read(BLOCK_BYTES):
+                _check_size(stream.bytes_read, packed.bytes_read)
                 yield decoder.decode(chunk).encode() if decoder else chunk
         except InputError:
             raise
@@ -116,11 +136,17 @@ class Blocks:
 
     def __iter__(self) -> Iterator[bytes]:
         """Each block ends with a newline."""
-        unfinished = b""
+        unfinished, line_bytes = b"", 0
         for chunk in self._chunks():
             data = unfinished + chunk
             # A final CR may be half of a CRLF.
             end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, len(data) - 1) + 1
+            line_bytes = 0 if end else line_bytes + len(chunk)
+            if line_bytes > limits.MAX_BYTES_WITHOUT_LINE_END:
+                raise InputError(
+                    f"it has {limits.MAX_BYTES_WITHOUT_LINE_END >> 20} MiB with no line end; "
+                    "if it is a log that is padded with NULs, use `tr -d '\\0' < FILE | fleethealth parse -`"
+                )
             unfinished = data[end:].replace(b"\0", b"")[: LINE_LIMIT + 1]
             if end:
                 yield self._clean(data[:end])

@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from typing import BinaryIO
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.incidents import Collapser, Incident
 from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier, Line
+from fleethealth.errors import InputError
+from fleethealth.logfiles import limits
 from fleethealth.logfiles.decoding import Blocks
 from fleethealth.logfiles.skimming import every_line, likely_lines
 from fleethealth.logfiles.wrappers import Entry, Unwrapper
@@ -51,12 +53,20 @@ class Report:
     broken: str | None = None
 
 
+def _require_at_most(limit: int, found: Sized, what: str) -> None:
+    if len(found) > limit:
+        raise InputError(f"it has more than {limit:,} {what}; split it")
+
+
 class LogReader:
     def __init__(self, classifier: Classifier, trust_user_lines: bool = False) -> None:
         self._classifier, self._trust_user_lines = classifier, trust_user_lines
         self._unwrapper = Unwrapper()
         self.report = Report()
         self._collapsers: dict[tuple[int, str | None], Collapser] = {}
+        # By host, those that have taken a line since it last booted. A boot need close no others.
+        self._unclosed: dict[str | None, set[Collapser]] = {}
+        self._devices: dict[str | None, set[str | None]] = {}
         self._stamps: dict[str, str | None] = {}
         self._is_bug_report = self._has_boot = False
         self._section, self._taken, self._seconds = 0, 0, 0.0
@@ -137,25 +147,42 @@ class LogReader:
         entry = self._unwrapper.unwrap(text)
         self._seconds = self._seconds if entry.seconds is None else entry.seconds
         if _BOOT.match(entry.message):
-            self._has_boot = True
-            for (_section, host), collapser in self._collapsers.items():
-                if entry.host in (None, host):
-                    collapser.close_until()
-                    collapser.forget_links()
+            self._take_boot(entry.host)
         line = self._judge(entry, following)
         if line is None:
             self.report.out_of_memory_lines += entry.origin != "program" and "[nv_err_no_memory]" in text.lower()
             return
         self.report.has_kernel_lines = True
-        key = (self._section, entry.host)
-        if key not in self._collapsers:
-            self._collapsers[key] = Collapser(limit=INCIDENT_LIMIT)
-        if self._has_boot and self._collapsers[key].is_first_training(line, self._seconds):
+        collapser = self._collapser_for(entry.host, line)
+        if self._has_boot and collapser.is_first_training(line, self._seconds):
             return
         self._taken += 1
-        begun = self._collapsers[key].add(line, entry.message, self._seconds, str(self._taken))
+        begun = collapser.add(line, entry.message, self._seconds, str(self._taken))
         if begun:
             self._stamps[begun.id] = entry.stamp
+            _require_at_most(limits.MAX_INCIDENTS, self._stamps, "incidents")
+
+    def _take_boot(self, host: str | None) -> None:
+        """One that names no host is every host's."""
+        self._has_boot = True
+        if host is None:
+            booted, self._unclosed = set().union(*self._unclosed.values()), {}
+        else:
+            booted = self._unclosed.pop(host, set())
+        for collapser in booted:
+            collapser.close_until()
+            collapser.forget_links()
+
+    def _collapser_for(self, host: str | None, line: Line) -> Collapser:
+        key = (self._section, host)
+        if key not in self._collapsers:
+            self._collapsers[key] = Collapser(limit=INCIDENT_LIMIT)
+            _require_at_most(limits.MAX_HOSTS, self._collapsers, "hosts")
+        devices = self._devices.setdefault(host, set())
+        devices.add(line.gpu or line.interface)
+        _require_at_most(limits.MAX_DEVICES_OF_A_HOST, devices, "GPUs and interfaces on one host")
+        self._unclosed.setdefault(host, set()).add(self._collapsers[key])
+        return self._collapsers[key]
 
     def _found(self) -> list[Found]:
         found = [
