@@ -2,13 +2,14 @@ import contextlib
 import json
 import os
 import signal
+import sys
 import time
 from dataclasses import replace
 
 import click
 
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.lease import driver_name
-from fleethealth.cli.options import GetOptions, ansible_options, json_option, show, slice_option, state_option
+from fleethealth.cli.options import GetOptions, ansible_options, json_option, slice_option, state_option
 from fleethealth.control.controller import Controller
 from fleethealth.control.inventory import Inventory, load_inventory
 from fleethealth.control.runner import Ansible
@@ -16,7 +17,8 @@ from fleethealth.core.engine import Driver
 from fleethealth.core.model import Event
 from fleethealth.presentation import date_and_time, event_line
 from fleethealth.store.database import Store
-from fleethealth.text import printable
+from fleethealth.text import counted, printable
+from fleethealth.watch.output import Output
 
 # Each stream has a socket, and some a jump's too.
 DESCRIPTORS = 65536
@@ -43,17 +45,23 @@ def watch(
     from fleethealth.watch.watcher import Watcher
 
     def say(text: str) -> None:
-        show(printable(f"{date_and_time(time.time())}  {text}"), as_json)
+        (stderr if as_json else stdout).print(printable(f"{date_and_time(time.time())}  {text}"))
+
+    def on_loss(count: int) -> None:
+        say(f"{counted(count, 'line')} could not be printed; `fleethealth events` has every event")
 
     def on_event(event: Event) -> None:
-        show(json.dumps(event.as_json()) if as_json else event_line(event, date_and_time), False)
+        stdout.print(json.dumps(event.as_json()) if as_json else event_line(event, date_and_time))
 
     def load() -> Inventory:
         inventory = load_inventory(options, state, with_access=True)
         for warning in inventory.warnings.splitlines():
-            show(printable(warning), True)
+            stderr.print(printable(warning))
         return inventory
 
+    stdout, stderr = Output(sys.stdout, on_loss), Output(sys.stderr, on_loss)
+    for output in (stdout, stderr):
+        click.get_current_context().call_on_close(output.close)
     options = replace(ansible(), part=part)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     _allow_many_sockets()

@@ -4,12 +4,11 @@ import contextlib
 import ipaddress
 import json
 import re
-import socket
 import threading
 import time
 from collections.abc import Iterator
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,6 +18,7 @@ from fleethealth.outreach.metrics import metrics_text
 from fleethealth.outreach.report import report_page
 from fleethealth.store.backends import StoreError
 from fleethealth.store.database import Store
+from fleethealth.watch.http_server import BoundedServer
 
 REPORT_SECONDS = 7 * 86400
 REFRESH_SECONDS = 10
@@ -32,30 +32,35 @@ def _is_loopback(host: str | None) -> bool:
         return False
 
 
-class _Server(ThreadingHTTPServer):
+class _Server(BoundedServer):
     def __init__(self, host: str, port: int, store: Store) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, port), _Handler)
-        self.store, self.is_private = store, _is_loopback(host)
+        super().__init__(host, port, _Handler)
+        self._store, self.is_private = store, _is_loopback(host)
         # One page at a time, so that readers cannot starve the controller.
-        self.rendering = threading.Lock()
+        self._rendering = threading.Lock()
+        # Each page as it was last rendered, and when that began.
+        self._pages: dict[str, tuple[float, bytes]] = {}
 
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """A reader that hangs up is no news."""
+    def page(self, path: str) -> bytes:
+        """Those who wait together share one rendering, which is never older than their requests."""
+        asked_at = time.monotonic()
+        with self._rendering:
+            if path not in self._pages or self._pages[path][0] <= asked_at:
+                self._pages[path] = time.monotonic(), self._render(path).encode(errors="replace")
+            return self._pages[path][1]
 
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    timeout = 10
-
-    def _body(self, path: str) -> str:
-        store, now = self.server.store, time.time()
+    def _render(self, path: str) -> str:
+        store, now = self._store, time.time()
         with store.transaction(write=False) as records:
             fleet = records.load_fleet()
             status = overview(fleet, records, now)
         if path == "/":
             return report_page(fleet, status, store.events(since=now - REPORT_SECONDS), REPORT_SECONDS, now)
         return metrics_text(status) if path == "/metrics" else json.dumps(status)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
 
     def do_GET(self) -> None:
         path = urlsplit(self.path).path
@@ -65,8 +70,8 @@ class _Handler(BaseHTTPRequestHandler):
         if path not in _TYPES:
             return self.send_error(HTTPStatus.NOT_FOUND, f"There is {', '.join(_TYPES)}")
         try:
-            with self.server.rendering:
-                body = self._body(path).encode(errors="replace")
+            with self.server.working_for(self.connection):
+                body = self.server.page(path)
         except StoreError:
             return self.send_error(HTTPStatus.SERVICE_UNAVAILABLE, "The store cannot be read")
         self.send_response(HTTPStatus.OK)
