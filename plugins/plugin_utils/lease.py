@@ -58,7 +58,7 @@ def _terms(lease: Mapping[str, Any]) -> Mapping[str, Any]:
     try:
         with open(lease["file"], encoding="utf-8") as file:
             terms: Mapping[str, Any] = json.load(file)
-    except OSError:
+    except (OSError, ValueError):
         return {"until": 0, "claims": []}
     return terms
 

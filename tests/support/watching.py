@@ -8,8 +8,8 @@ from support.commands import BIN, wait_until
 
 
 class Watch:
-    def __init__(self, inventory, *arguments, **options):
-        argv = [BIN / "fleethealth", "watch", "-i", inventory, *arguments]
+    def __init__(self, inventory, *arguments, wrapper=(), **options):
+        argv = [*wrapper, BIN / "fleethealth", "watch", "-i", inventory, *arguments]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self.process = subprocess.Popen(argv, text=True, **pipes, **options)
         self.lines, self.heard = [], threading.Condition()

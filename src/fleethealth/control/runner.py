@@ -1,6 +1,7 @@
 """The one place that calls ansible-runner. Every call has a fresh private directory, which is then removed."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -20,9 +21,10 @@ from typing import Any
 from ansible_runner import Runner, RunnerConfig
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils import host as host_module
-from ansible_collections.fleethealth.gpu.plugins.plugin_utils.naming import with_names
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.naming import unnamed_faults, with_names
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.scratch import memory_folder
 from fleethealth.control.inventory import AnsibleOptions, Inventory, ansible_environment
+from fleethealth.control.replies import checked_job_answer, checked_job_names, checked_outcome, checked_survey
 from fleethealth.errors import FleetHealthError
 
 # Not resolved: in a development install the folders on the way are links.
@@ -32,6 +34,9 @@ STOP_GRACE_SECONDS = 5
 NAMING_SECONDS = 120
 # A spare has read ansible.cfg, so it is not kept for long.
 SPARE_SECONDS = 30
+# With less room than this, Ansible may have lost a result.
+MIN_FREE_BYTES = 1 << 20
+_CHECKS = {"step": checked_outcome, "rank": checked_job_answer, "name_jobs": checked_job_names}
 
 Orders = Mapping[str, Mapping[str, Any]]
 
@@ -41,6 +46,31 @@ def private_directory() -> Iterator[Path]:
     """ansible-runner writes its command line and environment there."""
     with tempfile.TemporaryDirectory(prefix="fleethealth-", dir=memory_folder(), ignore_cleanup_errors=True) as folder:
         yield Path(folder)
+
+
+def folder_trouble(error: OSError) -> str:
+    """In words that are the same each time, so that the journal hears of it once."""
+    folder = memory_folder() or "the temporary folder"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{folder} on the controller is full, so Ansible cannot run; make room there"
+    if error.errno == errno.ENOENT:
+        return f"the controller's working folder, or its files in {folder}, were removed while Ansible needed them"
+    return f"Ansible could not be run: {error.strerror or error}"
+
+
+def _require_usable(folder: Path) -> None:
+    """Ansible passes its results through the folder, and only warns when it cannot."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.write(bytes(MIN_FREE_BYTES))
+
+
+def _read_surveys(results_file: Path) -> dict[str, dict[str, Any]]:
+    results = {}
+    for line in results_file.read_text("utf-8").splitlines():
+        with contextlib.suppress(ValueError, RecursionError):  # cut off by the deadline, or by a full folder
+            gathered = json.loads(line)
+            results[gathered["machine"]] = checked_survey(gathered["result"])
+    return results
 
 
 class _Play:
@@ -56,8 +86,11 @@ class _Play:
         for machine, order in orders.items():
             (self.folder / "orders" / hashlib.sha256(machine.encode()).hexdigest()).write_text(json.dumps(order))
         (self.folder / "limit").write_text("\n".join(orders), "utf-8")
-        self.has_orders = True
         (self.folder / "go").touch()
+        self.has_orders = True
+
+    def has_lost_orders(self) -> bool:
+        return self.has_orders and not (self.folder / "go").exists()
 
 
 class Ansible:
@@ -81,27 +114,32 @@ class Ansible:
     def _take_spare(self) -> tuple[_Play, Future[str]] | None:
         with self._spare_lock:
             spare, self._spare = self._spare, None
-        return spare if spare and not spare[1].done() and time.monotonic() < spare[0].deadline - 5 else None
+        is_waiting = spare and not spare[1].done() and spare[0].folder.is_dir()
+        return spare if spare and is_waiting and time.monotonic() < spare[0].deadline - 5 else None
 
     def survey(self, starts: Orders, seconds: float) -> dict[str, dict[str, Any]]:
         """Each machine's result, as the callback plugin gathered it."""
         deadline = time.monotonic() + seconds
-        with private_directory() as folder:
-            results_file = folder / "results"
-            results_file.touch()
-            play = _Play(folder, deadline)
-            play.give(starts)
-            trouble = self._play("survey", play, {"FLEETHEALTH_RESULTS_FILE": str(results_file)})
-            # A line with no end was cut off by the deadline.
-            gathered = [json.loads(line) for line in results_file.read_text("utf-8").split("\n")[:-1]]
-        if not gathered and time.monotonic() < deadline and not self.cancelled.is_set():
+        try:
+            with private_directory() as folder:
+                results_file = folder / "results"
+                results_file.touch()
+                play = _Play(folder, deadline)
+                play.give(starts)
+                trouble = self._play("survey", play, {"FLEETHEALTH_RESULTS_FILE": str(results_file)})
+                results = _read_surveys(results_file)
+                if starts.keys() - results.keys():
+                    _require_usable(folder)
+        except OSError as error:
+            raise FleetHealthError(folder_trouble(error)) from error
+        if not results and time.monotonic() < deadline and not self.cancelled.is_set():
             raise FleetHealthError(f"no machine was surveyed: {trouble}")
-        results = {line["machine"]: line["result"] for line in gathered}
         hosts = self.inventory.configuration.policy.hosts
         unnamed = {
-            name: result["unnamed"]
+            name: faults
             for name, result in results.items()
-            if result.get("unnamed") and name in hosts and hosts[name].scheduler != "none"
+            if "received_at" in result and name in hosts and hosts[name].scheduler != "none"
+            if (faults := unnamed_faults(result))
         }
         self.name_jobs(unnamed, lambda name, answer: results.update({name: with_names(results[name], answer)}))
         return {machine: results.get(machine, {"msg": trouble}) for machine in starts}
@@ -122,26 +160,39 @@ class Ansible:
 
         def watch(event: Mapping[str, Any]) -> None:
             details = event.get("event_data", {})
+            # Any other task's result may be a machine's own words.
+            if event["event"] != "runner_on_ok" or details.get("resolved_action") != "ansible.builtin.set_fact":
+                return
             outcome = (details.get("res") or {}).get("ansible_facts", {}).get("_fleethealth_outcome")
-            if outcome and event["event"] == "runner_on_ok" and details["host"] in owed:
+            if outcome and details["host"] in owed:
                 owed.remove(details["host"])
-                deliver(details["host"], outcome["result"])
+                deliver(details["host"], _CHECKS.get(playbook, dict)(outcome["result"]))
 
-        is_plain_step = playbook == "step" and not trace
-        spare = self._take_spare() if is_plain_step else None
-        if is_plain_step and any(order["action"] != "uncordon" for order in orders.values()):
-            self._start_spare()
-        with private_directory() as folder:
-            play = spare[0] if spare else _Play(folder, deadline)
-            play.deadline, play.watch = deadline, watch
-            with contextlib.suppress(FileNotFoundError):  # a spare that has just been ended says so below
+        play, is_plain_step = None, playbook == "step" and not trace
+        try:
+            spare = self._take_spare() if is_plain_step else None
+            if is_plain_step and any(order["action"] != "uncordon" for order in orders.values()):
+                self._start_spare()
+            with private_directory() as folder:
+                play = spare[0] if spare else _Play(folder, deadline)
+                play.watch = watch
                 play.give(orders)
-            trouble = spare[1].result() if spare else self._play(playbook, play, trace)
+                play.deadline = deadline  # only now, so that a spare which could not be given them ends soon
+                trouble = spare[1].result() if spare else self._play(playbook, play, trace)
+                if owed:
+                    _require_usable(folder)
+            is_ours, may_have_begun = not play.has_begun, False
+        except OSError as error:
+            trouble, is_ours, may_have_begun = folder_trouble(error), True, bool(play and play.has_orders)
+        # A mistake in the inventory, or a full folder, says nothing of the machine and must not use up its tries.
+        must_wait = is_ours and playbook == "step" and not self.cancelled.is_set()
         for machine in owed:
-            # A mistake in the inventory says nothing of the machine, and must not use up its tries.
-            is_ours = playbook == "step" and not (play.has_begun or self.cancelled.is_set())
-            waits = {"outcome": "pending", "urgent": True, "unfinished": orders[machine].get("adopted")}
-            deliver(machine, {"msg": trouble, **(waits if is_ours else {})})
+            waits = {
+                "outcome": "pending",
+                "urgent": True,
+                "unfinished": may_have_begun or orders[machine].get("adopted"),
+            }
+            deliver(machine, {"msg": trouble, **(waits if must_wait else {})})
 
     def _prompts(self) -> dict[str, str]:
         options = self._options
@@ -194,6 +245,8 @@ class Ansible:
 
         def on_event(event: Mapping[str, Any]) -> bool:
             nonlocal process_id
+            if "event" not in event:  # its file has gone with the folder
+                return False
             if event["event"] == "playbook_on_start":
                 process_id = event.get("pid")
             play.has_begun |= event["event"] == "runner_on_start"
@@ -205,7 +258,9 @@ class Ansible:
 
         def must_kill() -> bool:
             nonlocal stopped_at
-            if stopped_at is None and (self.cancelled.is_set() or time.monotonic() > play.deadline):
+            # One that has begun may be in the middle of a flash.
+            waits_in_vain = not play.has_begun and play.has_lost_orders()
+            if stopped_at is None and (self.cancelled.is_set() or time.monotonic() > play.deadline or waits_in_vain):
                 stopped_at = time.monotonic()
                 # The runner would KILL, which orphans Ansible's workers. On TERM Ansible ends them itself.
                 with contextlib.suppress(ProcessLookupError):
@@ -216,6 +271,8 @@ class Ansible:
 
         config = self._configure(playbook, play.folder, environment)
         _status, code = Runner(config, cancel_callback=must_kill, event_handler=on_event).run()
+        if play.has_lost_orders():
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(play.folder))
         if stopped_at is not None:
             return "it was interrupted" if self.cancelled.is_set() else "it gave no answer by its deadline"
         return f"Ansible exited with {code} and no result: {' '.join(' '.join(said).split())[-500:]}"

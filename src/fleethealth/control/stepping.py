@@ -4,7 +4,6 @@ Only the calling thread touches the store. Each Ansible process has a thread, wh
 """
 
 import contextlib
-import json
 import queue
 import threading
 import time
@@ -17,9 +16,10 @@ from ansible_collections.fleethealth.gpu.plugins.module_utils.host import lease_
 from fleethealth.control.answers import outcome_from
 from fleethealth.control.controller import Controller
 from fleethealth.control.inventory import Inventory
-from fleethealth.control.runner import Ansible, Orders, private_directory
+from fleethealth.control.lease_file import LeaseFile
+from fleethealth.control.runner import Ansible, Orders, folder_trouble
 from fleethealth.core.job_model import JobOrder
-from fleethealth.core.model import Action, Outcome, Step
+from fleethealth.core.model import Action, Outcome, Result, Step
 from fleethealth.errors import FleetHealthError
 from fleethealth.store.backends import StoreError
 
@@ -45,6 +45,7 @@ class Stepper:
         self._job_answers: list[tuple[JobOrder, float, Mapping[str, Any]]] = []
         self._failed_errands: dict[JobOrder, tuple[int, float]] = {}
         self._interruptions = 0
+        self._lease_file = LeaseFile()
         self._courier = controller.courier()
         # What went wrong beside the repairs.
         self.troubles: list[str] = []
@@ -58,17 +59,16 @@ class Stepper:
 
     @contextlib.contextmanager
     def _at_work(self) -> Iterator[None]:
-        with private_directory() as folder:
-            self._lease_file = folder / "lease"
-            try:
-                yield
-            finally:
-                self._ansible.cancelled.set()
-                for thread in self._threads:
-                    thread.join()
-                with contextlib.suppress(StoreError):  # that has been reported
-                    self._write_metrics()
-                self._courier.finish()
+        try:
+            yield
+        finally:
+            self._ansible.cancelled.set()
+            for thread in self._threads:
+                thread.join()
+            self._lease_file.remove()
+            with contextlib.suppress(StoreError):  # that has been reported
+                self._write_metrics()
+            self._courier.finish()
 
     def _write_metrics(self) -> None:
         if failure := self._controller.write_metrics():
@@ -133,10 +133,18 @@ class Stepper:
             steps = self._controller.advance()
         else:
             self._controller.keep_claims(True)
-        self._publish_lease(renewed_at)
-        self._start_steps(steps)
+        try:
+            lease_file = self._publish_lease(renewed_at)
+        except OSError as error:
+            # They wait and page, as for any trouble that is the controller's own.
+            for step in steps:
+                waits = Outcome(Result.PENDING, folder_trouble(error), unfinished=step.adopted, urgent=True)
+                self._unrecorded.append((step, waits))
+            self._record_outcomes()
+        else:
+            self._start_steps(steps, lease_file)
 
-    def _publish_lease(self, renewed_at: float) -> None:
+    def _publish_lease(self, renewed_at: float) -> Path:
         """Ansible reads this just before it acts, so a frozen or dead controller's steps stop with it."""
         claim_seconds = self._policy.fleet.claim_seconds
         terms = {
@@ -144,9 +152,7 @@ class Stepper:
             "slack": max(LEAST_LEASE_SECONDS - claim_seconds, 0),
             "claims": [claim_name(step) for step in self._controller.may_begin],
         }
-        draft = Path(f"{self._lease_file}.new")
-        draft.write_text(json.dumps(terms))
-        draft.replace(self._lease_file)
+        return self._lease_file.publish(terms)
 
     def _in_background(self, work: Callable[[], None]) -> None:
         def guarded() -> None:
@@ -174,13 +180,11 @@ class Stepper:
 
         self._in_background(survey)
 
-    def _start_steps(self, steps: Sequence[Step]) -> None:
+    def _start_steps(self, steps: Sequence[Step], lease_file: Path) -> None:
         # Cordons are quick and the budget does not limit their number, so they share one Ansible process.
         cordons = [step for step in steps if step.action is Action.CORDON]
         for batch in filter(None, [cordons, *([step] for step in steps if step not in cordons)]):
-            orders = self._controller.orders(
-                batch, lambda step: {"file": str(self._lease_file), "claim": claim_name(step)}
-            )
+            orders = self._controller.orders(batch, lambda step: {"file": str(lease_file), "claim": claim_name(step)})
             self._running.update(dict.fromkeys(batch, time.monotonic()))
             deliver = partial(self._post_outcome, {step.machine: step for step in batch})
             self._in_background(partial(self._carry_out, orders, deliver))

@@ -17,6 +17,7 @@ import paramiko
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils import bundle, follower
 from fleethealth.control.inventory import Access
+from fleethealth.control.replies import MalformedReplyError, follower_message, storable_text
 from fleethealth.watch.connection import Pipe, over_ssh, spawned
 from fleethealth.watch.route import RefusedError, Route, StreamError
 
@@ -28,6 +29,10 @@ OVERDUE_SECONDS = 120
 FIRST_WAIT_SECONDS = 0.1
 REFUSAL_WAITS = 10
 LINE_BYTES = 4 << 20
+# A host that sends more is made to wait, so that it takes neither the others' time nor the controller's memory.
+BYTES_PER_SECOND, BURST_SECONDS = 1 << 20, 8
+# Short ones count as this long, since they cost more than their bytes.
+MIN_LINE_BYTES, MIN_REPORT_BYTES = 1 << 10, 1 << 15
 
 _PROMPT, _READY = "fleethealth wants a password", "fleethealth wants a program"
 _BOOTSTRAP = f"import sys; print({_READY!r}, flush=True); i = sys.stdin.buffer; exec(i.read(int(i.readline())))"
@@ -53,12 +58,29 @@ def _command(access: Access, user: str) -> str:
 
 
 def _lines(pipe: Pipe) -> Iterator[str]:
-    unfinished = b""
+    """Part of a line gives an empty one, so that the reader's deadlines hold for a host that never ends its line."""
+    unfinished, paid_until = bytearray(), 0.0
     while chunk := pipe.recv(1 << 16):
-        *whole, unfinished = (unfinished + chunk).split(b"\n")
-        yield from (line.decode(errors="replace").strip() for line in whole)
+        unfinished += chunk
+        *whole, unfinished = unfinished.split(b"\n") if b"\n" in chunk else [bytearray(), unfinished]
+        for line in whole:
+            now, size = time.monotonic(), max(len(line), MIN_REPORT_BYTES if b"{" in line else MIN_LINE_BYTES)
+            paid_until = max(paid_until, now - BURST_SECONDS) + size / BYTES_PER_SECOND
+            if paid_until > now:
+                time.sleep(paid_until - now)
+            yield line.decode(errors="replace").strip()
         if len(unfinished) > LINE_BYTES:
             raise StreamError("it sent a line without end")
+
+
+def _message(line: str) -> dict[str, Any]:
+    """One that is malformed would most likely come again, so the host is left to surveys for a while."""
+    try:
+        return follower_message(json.loads(line), time.time())
+    except MalformedReplyError as error:
+        raise RefusedError(str(error)) from error
+    except (ValueError, RecursionError) as error:
+        raise RefusedError(f"it sent a line that is not JSON: {line[:80]}") from error
 
 
 class Stream:
@@ -72,10 +94,12 @@ class Stream:
         self._unsent: collections.deque[Mapping[str, Any]] = collections.deque(maxlen=1)
         self._sending, self._woken, self._is_closed = threading.Lock(), threading.Event(), False
         self._wait = FIRST_WAIT_SECONDS
+        self._start_number: int | None = None
         threading.Thread(target=self._keep_open, args=[delay], daemon=True).start()
 
     def start(self, start: Mapping[str, Any]) -> None:
         """Never waits, whatever the host does."""
+        self._start_number = start["number"]
         self._unsent.append({**start, "settings": self.settings})
         threading.Thread(target=self._send, daemon=True).start()
 
@@ -115,7 +139,7 @@ class Stream:
                 trouble = StreamError(f"it cannot be understood: {error!r}")
             self._pipe = None
             self._woken.clear()
-            self._post(self, type(trouble)(" ".join(str(trouble).split())[:400]))
+            self._post(self, type(trouble)(storable_text(" ".join(str(trouble).split())[:400])))
             longest = self.settings["survey_seconds"]
             seconds = REFUSAL_WAITS * longest if isinstance(trouble, RefusedError) else min(self._wait, longest)
             self._wait = min(2 * self._wait, longest)
@@ -150,7 +174,7 @@ class Stream:
     def _listen(self, pipe: Pipe) -> None:
         lines, said = _lines(pipe), ""
         self._launch(pipe, lines)
-        answered_at = reported_at = time.monotonic()
+        opened_at = answered_at = reported_at = time.monotonic()
         # The least of these is the gap between the two clocks. The rest of each is the time spent on the way.
         gaps: collections.deque[float] = collections.deque(maxlen=32)
         for line in lines:
@@ -160,7 +184,7 @@ class Stream:
             if not line.startswith("{"):
                 said = line or said
                 continue
-            message = json.loads(line)
+            message = _message(line)
             gaps.append(now - message["uptime"])
             if "error" in message:
                 raise StreamError(message["error"])
@@ -169,8 +193,9 @@ class Stream:
                 self._unsent.clear()
                 self._pipe = pipe
                 self._post(self, None)
-            if "survey" in message:
-                message["survey"]["received_at"] = time.time() - (gaps[-1] - min(gaps))
+            # A report from an earlier start will not be judged, so it is no sign of life.
+            if "survey" in message and message["start"] == self._start_number:
+                message["survey"]["received_at"] -= min(gaps[-1] - min(gaps), now - opened_at)
                 reported_at, self._wait = now, FIRST_WAIT_SECONDS
                 self._post(self, message)
             if now - answered_at > follower.ORPHAN_SECONDS / 4:

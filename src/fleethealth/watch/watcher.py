@@ -13,6 +13,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ansible_collections.fleethealth.gpu.plugins.module_utils.errors import HostError
+from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier
 from fleethealth.control.answers import survey_from
 from fleethealth.control.controller import Controller
 from fleethealth.control.inventory import Inventory
@@ -38,6 +40,8 @@ FIRST_BATCH_SECONDS = 30
 CONNECT_PACE_SECONDS = 0.04
 METRICS_SECONDS = 10
 HEAD_STARTS = 16
+# A store that fails is tried again at waits that double from the first to the second.
+MIN_STORE_WAIT_SECONDS, MAX_STORE_WAIT_SECONDS = 1.0, 10.0
 
 
 class Watcher(Stepper):
@@ -62,6 +66,7 @@ class Watcher(Stepper):
         self._reloads = 0
         self._reloaded: Inventory | None = None
         self._store_trouble: str | None = None
+        self._store_retry_at, self._store_wait = 0.0, MIN_STORE_WAIT_SECONDS
 
     def run(self) -> None:
         with self._at_work():
@@ -77,6 +82,7 @@ class Watcher(Stepper):
                 for feed in self._feeds.values():
                     feed.stream.close()
         with contextlib.suppress(StoreError):  # then the claims lapse
+            self._record_outcomes()
             self._controller.keep_claims(False)
 
     def reload(self) -> None:
@@ -88,8 +94,14 @@ class Watcher(Stepper):
         number = self._reloads
 
         def take(inventory: Inventory) -> None:
+            try:
+                for host in inventory.configuration.policy.hosts.values():
+                    Classifier(patterns=host.patterns)  # only the main thread can time a pattern
+            except HostError as error:
+                return self._say(f"the inventory stays as it was: {error}")
             if number == self._reloads:
                 self._reloaded, self._turn_at = inventory, 0
+            return None
 
         def load() -> None:
             try:
@@ -98,7 +110,7 @@ class Watcher(Stepper):
                     raise InputError("it names another store; restart to use that")
                 inventory.configuration.channels  # noqa: B018 (checks the receivers)
                 self._inbox.put(partial(take, inventory))
-            except FleetHealthError as error:
+            except (FleetHealthError, OSError) as error:
                 self._inbox.put(partial(self._say, f"the inventory stays as it was: {error}"))
 
         threading.Thread(target=load, daemon=True).start()  # a dynamic inventory may hang
@@ -170,6 +182,9 @@ class Watcher(Stepper):
         self._hasten(GATHER_SECONDS)
 
     def _work(self) -> None:
+        if time.monotonic() < self._store_retry_at:
+            self._turn_at = self._store_retry_at
+            return
         try:
             if self._urgent and self._first_batch_by is None:
                 urgent, self._urgent = (self._feeds[name] for name in self._urgent if name in self._feeds), set()
@@ -182,13 +197,25 @@ class Watcher(Stepper):
                 self._systemd.tell("WATCHDOG=1", f"STATUS={self._store_trouble or f'{streamed} streamed'}")
                 self._turn()
         except StoreError as error:
-            if not self._store_trouble:
-                self._say(f"{error}; nothing is judged or started until it is back")
-            self._store_trouble, self._surveyed = str(error), []
-            self._heard.clear()
-            for feed in self._feeds.values():
-                feed.forget()
-                feed.surveyed_at = 0
+            self._lose_store(error)
+
+    def _lose_store(self, error: StoreError) -> None:
+        if not self._store_trouble:
+            self._say(f"{error}; nothing is judged or started until it is back")
+        self._store_trouble, self._surveyed = str(error), []
+        # Not so long that the claims of running steps lapse for it.
+        seconds = min(self._store_wait, self._policy.fleet.claim_seconds / 3)
+        self._store_retry_at = self._turn_at = time.monotonic() + seconds
+        self._store_wait = min(2 * self._store_wait, MAX_STORE_WAIT_SECONDS)
+        self._heard.clear()
+        for feed in self._feeds.values():
+            feed.forget()
+            feed.surveyed_at = 0
+
+    def _has_stored_backlog(self) -> bool:
+        """On a full disk, reading works, and so does a transaction that changes nothing."""
+        streamed = {name for name, feed in self._feeds.items() if feed.is_open}
+        return streamed <= self._heard and bool(self._heard or not self._feeds)
 
     def _judge(self, surveys: list[Survey | None]) -> None:
         if taken := [survey for survey in surveys if survey and survey.machine in self._feeds]:
@@ -213,9 +240,6 @@ class Watcher(Stepper):
         self._give_up_unstarted()
         starts = self._controller.survey_starts(self._inventory.selected)
         self._keep_feeds(starts)
-        if self._store_trouble:
-            self._say("the store is back")
-            self._store_trouble = None
         if not self._interruptions:
             self._ask_for_names()
             self._keep_jobs()
@@ -228,6 +252,9 @@ class Watcher(Stepper):
             self._controller.write_metrics()
             gc.collect()  # a closed connection is a cycle, which Python would keep for hours
         self._controller.messages.clear()
+        if self._store_trouble and self._has_stored_backlog():
+            self._say("the store is back")
+            self._store_trouble, self._store_wait = None, MIN_STORE_WAIT_SECONDS
 
     def _has_first_batch(self) -> bool:
         if self._first_batch_by is None:
