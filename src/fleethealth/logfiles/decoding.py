@@ -147,7 +147,7 @@ class Blocks:
                     f"it has {limits.MAX_BYTES_WITHOUT_LINE_END >> 20} MiB with no line end; "
                     "if it is a log that is padded with NULs, use `tr -d '\\0' < FILE | fleethealth parse -`"
                 )
-            unfinished = data[end:].replace(b"\0", b"")[: LINE_LIMIT + 1]
+            unfinished = data[end:].translate(None, b"\0")[: LINE_LIMIT + 1]
             if end:
                 yield self._clean(data[:end])
         if unfinished:

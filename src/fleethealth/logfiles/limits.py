@@ -8,4 +8,4 @@ MAX_COMPRESSION_RATIO, ANY_RATIO_BYTES = 200, 128 << 20
 MAX_HOSTS = 100_000
 MAX_INCIDENTS = 500_000
 # A line is compared with each of its host's GPUs or interfaces.
-MAX_DEVICES_OF_A_HOST = 4096
+MAX_DEVICES_OF_A_HOST = 2048
