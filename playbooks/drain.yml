@@ -8,6 +8,11 @@
     - name: Refuse a whole fleet
       ansible.builtin.import_tasks: tasks/named.yml
 
+    - name: Check that no settings lie where they would be ignored
+      fleethealth.gpu.controller:
+        call: check_files
+      run_once: true
+
     - name: Leave out hosts that are not part of the fleet
       ansible.builtin.meta: end_host
       when: not lookup('fleethealth.gpu.setting', 'fleethealth_managed')
@@ -15,6 +20,7 @@
     - name: Run the role
       ansible.builtin.import_role:
         name: fleethealth.gpu.drain
+        rolespec_validate: false
 
     - name: Say how it ended
       ansible.builtin.debug:

@@ -3,6 +3,11 @@
   hosts: "{{ targets | default('all') }}"
   gather_facts: false
   tasks:
+    - name: Check that no settings lie where they would be ignored
+      fleethealth.gpu.controller:
+        call: check_files
+      run_once: true
+
     - name: Leave out hosts that are not part of the fleet
       ansible.builtin.meta: end_host
       when: not lookup('fleethealth.gpu.setting', 'fleethealth_managed')
@@ -10,6 +15,7 @@
     - name: Run the role
       ansible.builtin.import_role:
         name: fleethealth.gpu.guard
+        rolespec_validate: false
 
     - name: Say how it ended
       ansible.builtin.debug:

@@ -19,6 +19,7 @@
     - name: Run the role
       ansible.builtin.import_role:
         name: fleethealth.gpu.power_cycle
+        rolespec_validate: false
 
     - name: Say how it ended
       ansible.builtin.debug:

@@ -15,6 +15,7 @@
     - name: Survey
       ansible.builtin.import_role:
         name: fleethealth.gpu.survey
+        rolespec_validate: false
 
     - name: Show the findings
       ansible.builtin.debug:

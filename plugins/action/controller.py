@@ -3,21 +3,25 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
+from ansible import context
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 try:
-    from fleethealth.control import rounds
+    from fleethealth.control import playbook_checks, rounds
     from fleethealth.errors import FleetHealthError
 except ImportError as error:
     IMPORT_ERROR: ImportError | None = error
 else:
     IMPORT_ERROR = None
 
-CALLS = ("check", "begin", "observe", "advance", "finish", "status", "decide")
+# What the one-step playbooks call. They also run where the package is not installed.
+CHECKS = ("check", "check_files")
+CALLS = (*CHECKS, "begin", "observe", "advance", "finish", "status", "decide")
 DECISIONS = ("hold", "release", "repair", "retire", "pause", "resume")
 
 
@@ -32,7 +36,7 @@ class ActionModule(ActionBase):
         }
         options.update(decision={"type": "str", "choices": DECISIONS}, reason={"type": "str", "default": ""})
         _validation, arguments = self.validate_argument_spec(options)
-        if IMPORT_ERROR and arguments["call"] == "check":
+        if IMPORT_ERROR and arguments["call"] in CHECKS:
             return {"skipped": True, "msg": "the settings are checked only where the package fleethealth is installed"}
         if IMPORT_ERROR:
             raise AnsibleActionFail(
@@ -40,8 +44,11 @@ class ActionModule(ActionBase):
                 "install it with pip from its wheel or its git repository"
             )
         try:
+            if arguments["pass"] is None:
+                self._check_variables(task_vars or {}, by_hand=arguments["call"] in CHECKS)
             if arguments["call"] == "check":
                 rounds.configuration_of(task_vars or {})
+            if arguments["call"] in CHECKS:
                 return {"changed": False}
             play = rounds.Play(task_vars or {}, arguments["pass"], self._task.check_mode, Display().display)
             given = (arguments["decision"], arguments["reason"]) if arguments["call"] == "decide" else ()
@@ -49,3 +56,12 @@ class ActionModule(ActionBase):
         except FleetHealthError as error:
             return {"failed": True, "msg": str(error)}
         return result
+
+    def _check_variables(self, task_vars: dict[str, Any], by_hand: bool) -> None:
+        """A role that is run by hand obeys the play's variables, and no controller needs to see them."""
+        playbooks = filter(os.path.isfile, context.CLIARGS.get("args") or ())
+        folders = [os.getcwd(), *map(os.path.dirname, playbooks)]
+        for warning in playbook_checks.check_variable_files(task_vars, self._loader, folders):
+            Display().warning(warning)
+        if not by_hand:
+            playbook_checks.check_play_variables(task_vars, self._task.get_play().get_vars(), self._templar.template)

@@ -16,13 +16,14 @@ options:
   call:
     description:
       - V(check) only checks the settings, and is skipped without the package.
+      - V(check_files) only looks for settings in files that would be ignored, and is skipped likewise.
       - V(begin) returns each machine's cursor.
       - V(observe) judges the surveys. In check mode it also prints the plan.
       - V(advance) records the last round's outcomes and returns the next round's steps.
       - V(finish) ends a pass, and V(status) only prints the fleet's status.
       - V(decide) records a person's decision, for the hosts of the play or for the fleet.
     type: str
-    choices: [check, begin, observe, advance, finish, status, decide]
+    choices: [check, check_files, begin, observe, advance, finish, status, decide]
     required: true
   decision:
     description: For V(decide).

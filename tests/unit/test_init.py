@@ -47,3 +47,19 @@ def test_a_file_that_cannot_be_added_to_is_left_as_it_is(tmp_path, before):
     (tmp_path / "group_vars/all.yml").write_bytes(before)
     assert "fleethealth_mode: observe" in invoke("init", "-i", tmp_path, expect=2).output
     assert (tmp_path / "group_vars/all.yml").read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["site", "site/hosts.yml", "site/hosts.ini"])
+def test_the_inventory_is_the_one_that_ansible_cfg_names(tmp_path, monkeypatch, name):
+    (tmp_path / "ansible.cfg").write_text(f"[defaults]\ninventory = {name}\n")
+    monkeypatch.chdir(tmp_path)
+    invoke("init", "me@thor-1:2222")
+    inventory = load_inventory(AnsibleOptions(), with_access=True)
+    assert inventory.configuration.state.path == tmp_path / "site/.fleethealth/state.db"
+    assert "-oPort=2222" in inventory.access["thor-1"].ssh
+
+
+def test_of_several_inventories_in_ansible_cfg_none_is_guessed(tmp_path, monkeypatch):
+    (tmp_path / "ansible.cfg").write_text("[defaults]\ninventory = one,two\n")
+    monkeypatch.chdir(tmp_path)
+    assert "choose one with -i" in invoke("init", "thor-1", expect=2).output

@@ -121,3 +121,4 @@ def test_the_roles_name_only_real_settings_and_their_specs_are_current():
         named = re.findall(r"(?<!\w)fleethealth_(\w+)", (role / "tasks/main.yml").read_text())
         assert named and set(named) <= set(generator["FIELDS"]), role
         assert (role / "meta/argument_specs.yml").read_text() == generator["specs_of"](role), "run `make docs`"
+    assert generator["TABLE"].read_text() == generator["table"](), "run `make docs`"

@@ -37,6 +37,26 @@ def _host_entry(given: str) -> tuple[str, dict[str, object] | None]:
     return parts[2], {name: value for name, value in variables.items() if value} or None
 
 
+def _default_inventory() -> Path:
+    from fleethealth.control.inventory import configured_sources
+
+    sources = configured_sources()
+    if len(sources) > 1:
+        raise InputError(f"Ansible is configured with the inventories {' and '.join(sources)}; choose one with -i")
+    return Path(sources[0] if sources else "inventory")
+
+
+def _write_hosts(path: Path, hosts: dict[str, dict[str, object] | None]) -> None:
+    if path.suffix == ".ini":
+        lines = ([name, *(f"{key}={value}" for key, value in (own or {}).items())] for name, own in hosts.items())
+        text = "".join(f"{' '.join(words)}\n" for words in lines) + "\n[all:vars]\nansible_pipelining=true\n"
+    else:
+        document = {"all": {"vars": {"ansible_pipelining": True}, "hosts": hosts}}
+        text = "---\n" + yaml.safe_dump(document, sort_keys=False).replace(": null\n", ":\n")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
 def _refuse_second_settings(inventory: Path, folder: Path) -> None:
     for path in (inventory, *folder.glob("*_vars/**/*"), *(folder.glob("*") if inventory.is_dir() else ())):
         if path.is_file() and PREFIX.encode() in path.read_bytes():
@@ -76,14 +96,12 @@ def _add_settings(folder: Path) -> Path:
     "-i",
     "--inventory",
     type=click.Path(path_type=Path),
-    default="inventory",
-    show_default=True,
-    help="The folder to make, or an inventory that you have.",
+    help="The folder to make, or an inventory that you have; by default ansible.cfg's, or else `inventory`.",
 )
 @json_option
-def init(hosts: tuple[str, ...], inventory: Path, as_json: bool) -> None:
+def init(hosts: tuple[str, ...], inventory: Path | None, as_json: bool) -> None:
     """Write a starting inventory of these hosts, or add the settings to one that you have. It only observes."""
-    written = []
+    inventory, written = inventory or _default_inventory(), []
     try:
         if inventory.exists() == bool(hosts):
             raise InputError(
@@ -91,13 +109,13 @@ def init(hosts: tuple[str, ...], inventory: Path, as_json: bool) -> None:
                 if hosts
                 else f"there is no {inventory}; name machines, as in `fleethealth init me@thor-1`, or yours with -i"
             )
-        if hosts:
-            document = {"all": {"vars": {"ansible_pipelining": True}, "hosts": dict(map(_host_entry, hosts))}}
-            inventory.mkdir(parents=True)
-            written.append(inventory / "hosts.yml")
-            written[0].write_text("---\n" + yaml.safe_dump(document, sort_keys=False).replace(": null\n", ":\n"))
-        folder = inventory if inventory.is_dir() else inventory.parent
+        entries = dict(map(_host_entry, hosts))
+        is_file = inventory.suffix in (".yml", ".yaml", ".ini") if hosts else not inventory.is_dir()
+        folder = inventory.parent if is_file else inventory
         _refuse_second_settings(inventory, folder)
+        if hosts:
+            written.append(inventory if is_file else inventory / "hosts.yml")
+            _write_hosts(written[0], entries)
         written.append(_add_settings(folder))
     except OSError as error:
         raise InputError(f"{error.filename} cannot be written: {error.strerror}") from error

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from fleethealth.control.variables import plain
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.variable_values import failure_of, plain
 
 _SSH = ("ssh", "ansible.builtin.ssh")
 _LOCAL = ("local", "ansible.builtin.local")
@@ -82,5 +82,6 @@ def collect_access(hostvars: Mapping[str, Any], hosts: list[str], flags: Mapping
         try:
             found[host] = _access(hostvars[host], flags)
         except Exception as error:  # Ansible's errors for templates and vaults have no public common class
-            found[host] = {"problem": f"its connection variables cannot be worked out: {error}"}
+            failure = failure_of(error, is_secret=True)
+            found[host] = {"problem": f"its connection variables cannot be worked out: {failure}"}
     return found

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -9,7 +10,12 @@ from dataclasses import dataclass, field
 
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.scratch import memory_folder
 from fleethealth.control.configuration import Configuration, configure
+from fleethealth.control.stray_variables import modified_at
+from fleethealth.core.settings import PUBLIC_SETTINGS
 from fleethealth.errors import InputError
+
+# Under a warning Ansible quotes the lines of the file, which can hold passwords.
+_QUOTED_SOURCE = re.compile(r"(?m)^(Origin: .*)\n(?:(?!\[[A-Z ]+\]: ).*\n?)*")
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,12 @@ class Inventory:
     warnings: str
     # Of the selected machines, where it was asked for.
     access: dict[str, Access] = field(default_factory=dict)
+    # Each file and folder that it was read from, and when that had last been changed.
+    modified: dict[str, int | None] = field(default_factory=dict, repr=False)
+
+    def edited_files(self) -> list[str]:
+        """Those that have changed since. Their changes reach no role until the inventory is loaded again."""
+        return [path for path, at in self.modified.items() if modified_at(path) != at]
 
 
 def ansible_environment() -> dict[str, str]:
@@ -66,12 +78,29 @@ def ansible_environment() -> dict[str, str]:
     return environment
 
 
+def configured_sources() -> list[str]:
+    """The inventories that ansible.cfg or ANSIBLE_INVENTORY names."""
+    dump = subprocess.run(
+        [sys.executable, "-P", "-Wignore", "-m", "ansible", "config", "dump", "--only-changed", "--format=json"],
+        stdin=subprocess.DEVNULL,
+        env=ansible_environment(),
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if dump.returncode:
+        raise InputError("Ansible cannot read its configuration; `ansible-config dump` says why")
+    named = (each["value"] for each in json.loads(dump.stdout) if each.get("name") == "DEFAULT_HOST_LIST")
+    return list(next(named, ()))
+
+
 def load_inventory(options: AnsibleOptions, state: str | None = None, with_access: bool = False) -> Inventory:
     # In memory, since the answer can hold passwords.
     with tempfile.TemporaryFile("w+", encoding="utf-8", dir=memory_folder()) as reply:
         request = {
             "arguments": options.arguments,
             "limit": options.limit,
+            "public_settings": list(PUBLIC_SETTINGS),
             "vault_passwords": options.vault_passwords,
             "passwords": [options.connection_password, options.become_password] if with_access else None,
             "answer_descriptor": reply.fileno(),
@@ -88,9 +117,10 @@ def load_inventory(options: AnsibleOptions, state: str | None = None, with_acces
         )
         reply.seek(0)
         answer = json.loads(reply.read() or '{"error": "Ansible could not start"}')
-    warnings = reader.stdout.strip()
+    warnings = _QUOTED_SOURCE.sub(r"\1\n", reader.stdout).strip()
     if "error" in answer:
         raise InputError(f"{answer['error']}\n{warnings}".strip())
+    warnings = "\n".join(filter(None, [warnings, answer["warning"]]))
     configuration = configure(answer, state)
     selected = [name for name in answer["selected"] if name in configuration.policy.hosts]
     if not selected:
@@ -103,4 +133,4 @@ def load_inventory(options: AnsibleOptions, state: str | None = None, with_acces
             warnings = f"{warnings}\nslice {number}/{count} has no machine".strip()
     access = {name: Access(**answer["access"][name]) for name in selected if with_access}
     paths = answer["collections_paths"], answer["callbacks"], answer["callback_paths"]
-    return Inventory(configuration, selected, *paths, warnings, access)
+    return Inventory(configuration, selected, *paths, warnings, access, answer["modified"])

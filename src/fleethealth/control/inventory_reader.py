@@ -4,12 +4,17 @@ It runs as a process of its own, because importing Ansible takes over the import
 The request comes as JSON on standard input, and the answer goes to the descriptor that the request names.
 """
 
+import functools
 import gc
 import json
+import os
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from fleethealth.control.access import collect_access
+from fleethealth.control.inventory_checks import Refusal
+from fleethealth.control.stray_variables import VARS_FOLDERS, StrayVariables, inventory_folders, modified_at
 from fleethealth.control.variables import collect, plain
 from fleethealth.errors import InputError
 
@@ -17,17 +22,17 @@ from fleethealth.errors import InputError
 def _resolve(request: dict[str, Any]) -> dict[str, Any]:
     from ansible import constants, context
     from ansible.cli.playbook import PlaybookCLI
-    from ansible.inventory.manager import InventoryManager
-    from ansible.parsing.dataloader import DataLoader
     from ansible.parsing.vault import VaultSecret, VaultSecretsContext
     from ansible.plugins.loader import init_plugin_loader
     from ansible.vars.hostvars import HostVars
     from ansible.vars.manager import VariableManager
 
+    from fleethealth.control.inventory_files import CheckingLoader
+
     cli = PlaybookCLI(["ansible-playbook", *request["arguments"], "unused.yml"])
     cli.parse()
     init_plugin_loader()
-    options, loader = context.CLIARGS, DataLoader()
+    options, loader = context.CLIARGS, CheckingLoader()
     stored = [name for name in (*constants.DEFAULT_VAULT_IDENTITY_LIST, *options["vault_ids"]) if not _is_prompt(name)]
     secrets = cli.setup_vault_secrets(
         loader, stored, list(options["vault_password_files"]), auto_prompt=False, initialize_context=False
@@ -36,10 +41,23 @@ def _resolve(request: dict[str, Any]) -> dict[str, Any]:
     loader.set_vault_secrets(secrets)
     VaultSecretsContext.initialize(VaultSecretsContext(secrets))
 
-    inventory = InventoryManager(loader, options["inventory"])
+    inventory = loader.read_inventory(options["inventory"])
     manager = VariableManager(loader, inventory, cli.version_info(gitinfo=False))
     hostvars = HostVars(inventory, manager, loader)
-    answer = collect(hostvars, [host.name for host in inventory.get_hosts("all")])
+    hosts = [host.name for host in inventory.get_hosts("all")]
+
+    @functools.cache
+    def collected(with_working_folder: bool) -> dict[str, Any]:
+        manager.safe_basedir = with_working_folder  # Ansible's own switch for the group_vars and host_vars there
+        try:
+            return collect(hostvars, hosts, request["public_settings"])
+        finally:
+            manager.safe_basedir = False
+
+    strays = StrayVariables(loader, os.getcwd(), options["inventory"], inventory.get_groups_dict())
+    strays.check(lambda: collected(False)["settings"], lambda: collected(True)["settings"])
+    answer = {**collected(False), "warning": strays.warning()}
+    answer["modified"] = loader.modified | _folders_modified(options["inventory"])
     inventory.subset(request["limit"])
     answer["selected"] = [host.name for host in inventory.get_hosts("all")]
     if request["passwords"]:
@@ -56,6 +74,12 @@ def _resolve(request: dict[str, Any]) -> dict[str, Any]:
     return answer
 
 
+def _folders_modified(sources: Iterable[str]) -> dict[str, int | None]:
+    """A file that is added changes its folder."""
+    tops = [os.path.join(folder, kind) for folder in inventory_folders(sources) for kind in VARS_FOLDERS]
+    return {folder: modified_at(folder) for top in tops for folder in (top, *(each for each, *_ in os.walk(top)))}
+
+
 def _is_prompt(vault_id: str) -> bool:
     return vault_id.rpartition("@")[2] == "prompt"
 
@@ -63,12 +87,16 @@ def _is_prompt(vault_id: str) -> bool:
 def main() -> None:
     gc.set_threshold(200000)  # it is short-lived, and collecting takes a fifth of its time
     request = json.load(sys.stdin)
+    # Our imports found the collections as Python does. Ansible must find them its own way, or it misses the user's.
+    for name in [name for name in sys.modules if name.partition(".")[0] == "ansible_collections"]:
+        del sys.modules[name]
     try:
         answer = _resolve(request)
-    except InputError as error:
+    except (InputError, Refusal) as error:
         answer = {"error": str(error)}
     except Exception as error:  # whatever Ansible or an inventory plugin raises is about the user's files
-        answer = {"error": f"the inventory cannot be read: {error}"}
+        first_line = str(error).partition("\n")[0]  # the rest can quote the files
+        answer = {"error": f"the inventory cannot be read: {first_line}"}
     with open(request["answer_descriptor"], "w", encoding="utf-8") as file:
         json.dump(answer, file)
 

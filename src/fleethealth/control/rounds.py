@@ -17,6 +17,7 @@ from fleethealth.core.engine import Driver
 from fleethealth.core.job_model import JobOrder
 from fleethealth.core.model import Action, Decision, Event, State, Step
 from fleethealth.core.people import Person
+from fleethealth.core.settings import PUBLIC_SETTINGS
 from fleethealth.errors import InputError
 from fleethealth.outreach.courier import LAST_SECONDS
 from fleethealth.presentation import clock_time, event_line, plan_lines, status_lines
@@ -37,7 +38,7 @@ _VANISHING = (
 
 
 def configuration_of(task_vars: Mapping[str, Any]) -> Configuration:
-    return configure(collect(task_vars["hostvars"], task_vars["groups"]["all"]))
+    return configure(collect(task_vars["hostvars"], task_vars["groups"]["all"], PUBLIC_SETTINGS))
 
 
 def _vanishes(configuration: Configuration, task_vars: Mapping[str, Any]) -> bool:

@@ -1,25 +1,13 @@
 """Picks our settings out of Ansible's host variables."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.variable_values import failure_of, is_omitted
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.variable_values import plain as plain
 from fleethealth import PREFIX
 from fleethealth.errors import InputError
-
-
-def plain(value: Any) -> Any:
-    """Ansible's lazy, tagged and encrypted values as ordinary ones. Walking them is what runs their templates."""
-    if isinstance(value, Mapping):
-        return {str(plain(key)): plain(value[key]) for key in value}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if value is None or isinstance(value, bool):
-        return value
-    for number in (int, float):
-        if isinstance(value, number):
-            return number(value)
-    return "".join(str(value))
 
 
 def _is_misspelt_prefix(name: str) -> bool:
@@ -27,14 +15,22 @@ def _is_misspelt_prefix(name: str) -> bool:
     return name[0] != "_" and difflib.SequenceMatcher(None, start, PREFIX).ratio() >= 0.9
 
 
-def collect(hostvars: Mapping[str, Any], hosts: Iterable[str]) -> dict[str, Any]:
-    """Each host's settings without their prefix and its groups, and the inventory's folder."""
+def collect(hostvars: Mapping[str, Any], hosts: Iterable[str], public: Collection[str] = ()) -> dict[str, Any]:
+    """Each host's settings without their prefix and its groups, and the inventory's folder.
+
+    A message quotes from a setting only if it is one of `public`.
+    """
     settings: dict[str, dict[str, Any]] = {}
     groups: dict[str, list[str]] = {}
     folder = None
     is_ours: dict[str, bool] = {}
     for host in hosts:
         variables, settings[str(host)] = hostvars[host], {}
+        if not host.isprintable():
+            raise InputError(
+                f"the host {host!a} in {variables.get('inventory_file')} has an invisible character in its name; "
+                "remove it, and save the file as UTF-8 without a byte-order mark"
+            )
         groups[str(host)] = ["all", *plain(variables["group_names"])]
         folder = folder or plain(variables.get("inventory_dir"))
         for name in map(str, variables):
@@ -47,5 +43,7 @@ def collect(hostvars: Mapping[str, Any], hosts: Iterable[str]) -> dict[str, Any]
             try:
                 settings[host][name.removeprefix(PREFIX)] = plain(variables[name])
             except Exception as error:  # Ansible's errors for templates and vaults have no public common class
-                raise InputError(f"{name} on {host} cannot be worked out: {error}") from error
+                if not is_omitted(error):
+                    failure = failure_of(error, is_secret=name.removeprefix(PREFIX) not in public)
+                    raise InputError(f"{name} on {host} cannot be worked out: {failure}") from None
     return {"settings": settings, "groups": groups, "folder": folder}

@@ -440,3 +440,4 @@ class HostSettings(Checked):
 
 FIELDS = {**FleetSettings.model_fields, **HostSettings.model_fields}
 SECRET_SETTINGS = frozenset(name for name, field in FIELDS.items() if not field.repr)
+PUBLIC_SETTINGS = frozenset(FIELDS) - SECRET_SETTINGS
