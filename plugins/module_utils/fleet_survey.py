@@ -10,10 +10,13 @@ from typing import Any, Mapping, NamedTuple, Sequence
 from .equipment import read_equipment
 from .gpu_probe import PROBE_SECONDS, Probe, probe_gpus
 from .host import Host
+from .identity import read_identity
 from .kernel_log import LogOptions, Witness, read_kernel_faults
 from .ledger import GUARD, between_actions, last_repair, read_cordon
 from .links import count_unlogged_flaps, ports_down, read_links, ssh_interfaces, with_lead
 from .log_lines import HARDWARE_KINDS
+from .log_order import precedes
+from .markers import read_closure, read_hold, write_markers
 from .platforms import read_gpu_facts
 from .ranks import ranks_if_readable
 from .stores import rivals_of, sign_in
@@ -27,21 +30,27 @@ class Surroundings(NamedTuple):
     equipment: dict[str, Any]
     rivals: list[str]
     ssh_interfaces: list[str]
+    # The machine's uptime when the probe began.
+    probed_at: float | None = None
+    identity: Mapping[str, Any] | None = None
 
 
 def look_around(
-    host: Host, before: Mapping[str, Any], probe_seconds: float, store: Mapping[str, str] | None
+    host: Host, before: Mapping[str, Any], probe_seconds: float, store: Mapping[str, Any] | None
 ) -> Surroundings:
+    identity = read_identity(host)
     if store and store.get("description"):
         sign_in(host, store["id"], store["description"], store.get("key"))
+        write_markers(host, store, identity)
     rivals = rivals_of(host, store["id"], store.get("key")) if store else []
     facts, same_boot = read_gpu_facts(host), before.get("boot_id") == host.boot_id()
     # A probe holds the GPU, which would make the driver refuse a reset.
     with between_actions(host) as may_probe:
+        probed_at = host.uptime()
         probe = probe_gpus(host, facts, before, same_boot, probe_seconds) if may_probe else Probe([], [], {})
         is_sound = may_probe and not (probe.findings or probe.problems)
         equipment = read_equipment(host, facts, probe_seconds if is_sound else 0)
-    return Surroundings(facts, probe, equipment, rivals, ssh_interfaces(host))
+    return Surroundings(facts, probe, equipment, rivals, ssh_interfaces(host), probed_at, identity)
 
 
 def take_survey(
@@ -50,7 +59,7 @@ def take_survey(
     options: LogOptions,
     interfaces: Sequence[str] = (),
     probe_seconds: float = PROBE_SECONDS,
-    store: Mapping[str, str] | None = None,
+    store: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Ages in the result are seconds before the moment of return."""
     return read_on(host, cursor, options, interfaces, look_around(host, cursor or {}, probe_seconds, store))
@@ -83,14 +92,15 @@ def read_on(
     signals = [s for s in log["signals"] if s["kind"] != "link_flap" or s["interface"] in (None, *ports)]
     if repaired and repaired.get("boot_id") == boot_id:
         for signal in signals:
-            signal["repaired"] = signal["log_time"] <= repaired.get("log_time", -1)
+            signal["repaired"] = precedes(signal, repaired)
     # Where the log tells of a memory error, its word stands, and the counter is taken afresh by the next probe.
     told = {signal["gpu"] for signal in signals if signal["kind"] in HARDWARE_KINDS}
     ecc_counts = {gpu: count for gpu, count in probe.ecc_counts.items() if not told & {gpu, None}}
     for finding in probe.findings:
         if finding.kind != "memory_ecc" or finding.gpu in ecc_counts:
             signal = {"id": f"{boot_id}:probe:{finding.kind}:{finding.gpu}", "kind": finding.kind, "gpu": finding.gpu}
-            signals.append(dict(signal, live=True, demands_reboot=finding.demands_reboot, lines=[finding.text]))
+            signal.update(live=True, uptime=surroundings.probed_at)
+            signals.append(dict(signal, demands_reboot=finding.demands_reboot, lines=[finding.text]))
 
     cordon = read_cordon(host)
     # Its line may have gone with a reboot, and its cordon must not stand with no verdict behind it.
@@ -111,6 +121,8 @@ def read_on(
 
     elapsed = host.uptime() - uptime
     for signal in signals:
+        if "log_time" not in signal:
+            signal.update(boot_id=boot_id, uptime=signal.get("uptime") or uptime)
         for key in ("age", "last_age"):
             signal[key] = signal.get(key, 0.0) + elapsed
         signal["flap_ages"] = [age + elapsed for age in signal.get("flap_ages", ())]
@@ -124,8 +136,12 @@ def read_on(
         problems.append(f"there is no interface {', '.join(absent)}; check the NIC, or correct fleethealth_links")
     gpus = before.get("gpus", []) if is_interim else [gpu["address"] for gpu in facts["gpus"]]
     counts = {"carriers": tally, "ecc_counts": ecc_counts, "counted_at": counted_at if is_interim else uptime}
+    identity = dict(surroundings.identity or {}, boot_id=boot_id)
     return {
         "boot_id": boot_id,
+        "identity": identity,
+        "hold": read_hold(host, identity),
+        "cordon": read_closure(host, identity),
         "source": log["source"],
         "first_contact": not cursor,
         "signals": signals,

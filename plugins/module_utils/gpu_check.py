@@ -18,6 +18,7 @@ from .host import Host
 from .kernel_log import LogOptions, end_of_log, excerpt, read_kernel_faults
 from .ledger import Result, Session, Wait
 from .log_lines import HARDWARE_KINDS
+from .log_order import mark_at
 from .platforms import read_gpu_facts
 from .sensors import ASK_SECONDS, power_mode
 
@@ -144,7 +145,8 @@ class BurnIn:
 def _start(host: Host, treated: Mapping[str, Any] | None) -> dict[str, Any]:
     """Faults count from the end of the rung, so that none slips in before the burn-in begins."""
     if treated and treated.get("boot_id") == host.boot_id() and treated.get("log_time") is not None:
-        return {"boot_id": host.boot_id(), "microseconds": round(treated["log_time"] * 1e6) + 1}
+        last_line = {"sequence": treated.get("sequence"), "microseconds": round(treated["log_time"] * 1e6)}
+        return dict(last_line, boot_id=host.boot_id(), lines_at_that_time=1, uptime=treated.get("uptime"))
     return end_of_log(host)
 
 
@@ -152,7 +154,9 @@ def burn_in(session: Session, log_options: LogOptions, options: Options) -> Resu
     session.require_empty()
     if session.check_mode:
         return Result("skipped", f"would load each GPU for {options.seconds:g} s")
-    result = BurnIn(session.host, options).run(_start(session.host, session.step.treated), log_options)
+    start = _start(session.host, session.step.treated)
+    result = BurnIn(session.host, options).run(start, log_options)
+    result.details.update(mark_at(start))
     if result.outcome == "failed":
         session.disown(session.host.started)  # a worker that hangs in the driver must not hold up the reboot
         session.require_empty()  # a job that came meanwhile makes a GPU slow, which is no fault

@@ -16,6 +16,7 @@ from .errors import HostError
 from .host import Host
 from .ledger import GUARD, Session, Step
 from .log_lines import HARDWARE_KINDS, Classifier, Line
+from .log_order import precedes
 from .log_sources import Record, follow_kmsg
 from .scheduler import Options
 
@@ -28,14 +29,20 @@ def _say(text: str) -> None:
     sys.stderr.write(f"{text!a}"[1:-1] + "\n")
 
 
+def _last_fault(host: Host) -> dict[str, Any]:
+    """The mark of the last fault that the guard saw. The file has its boot, its time and its number."""
+    boot_id, *words = (host.read_optional(POSITION_FILE) or "none").split()
+    microseconds, sequence = [*(int(word) for word in words if word.isdigit()), None, None][:2]
+    return {"boot_id": boot_id, "log_time": microseconds and microseconds / 1e6, "sequence": sequence}
+
+
 class Guard:
     def __init__(self, host: Host, settings: Mapping[str, Any]) -> None:
         self._host, self._settings = host, settings
         self._classifier = Classifier(settings["xid_classes"], settings["patterns"])
         self._boot_id = host.boot_id()
-        boot, _space, time_read = (host.read_optional(POSITION_FILE) or "").partition(" ")
         # A restart must not find a fault that has been repaired since.
-        self._read_to = int(time_read) if boot == self._boot_id and time_read.isdigit() else -1
+        self._read_to = _last_fault(host)
         # The scheduler may not have heard of a cordon from before this start.
         self._tell_at: float | None = 0
 
@@ -43,7 +50,8 @@ class Guard:
         return Session(self._host, Step(GUARD, reason=reason), False)
 
     def _fault_in(self, record: Record) -> Line | None:
-        if record.microseconds <= self._read_to or not (record.from_kernel or self._settings["trust_user_lines"]):
+        place = {"boot_id": self._boot_id, "log_time": record.microseconds / 1e6, "sequence": record.sequence}
+        if precedes(place, self._read_to) or not (record.from_kernel or self._settings["trust_user_lines"]):
             return None
         line = self._classifier.classify(record.message)
         # One contained error blames no machine.
@@ -79,7 +87,7 @@ class Guard:
                 self._tell_scheduler()
             if last_fault:
                 with contextlib.suppress(OSError):
-                    self._host.write(POSITION_FILE, f"{self._boot_id} {last_fault.microseconds}")
+                    self._host.write(POSITION_FILE, f"{self._boot_id} {last_fault.microseconds} {last_fault.sequence}")
             time.sleep(POLL_SECONDS)
 
 

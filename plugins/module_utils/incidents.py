@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import asdict, dataclass, field
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping
 
 from .log_lines import HARDWARE_KINDS, Line
 
@@ -53,6 +53,8 @@ class Incident:
     # When each of the latest flaps went down.
     downs: list[float] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
+    # The number of the line at `last`, where the log has numbers.
+    sequence: int | None = None
 
     def keep(self, text: str) -> None:
         """Keep the first lines and the latest."""
@@ -81,6 +83,7 @@ class Collapser:
         # Per interface: whether it is up, and the time and text of its last down.
         self._links: dict[str, dict[str, Any]] = {name: dict(link) for name, link in state.get("links", {}).items()}
         self.flaps_by_interface: dict[str, int] = {}
+        self._sequence: int | None = None
 
     def incidents(self) -> list[Incident]:
         """Those that began or grew in this reading, oldest first."""
@@ -98,9 +101,13 @@ class Collapser:
         return {"open": {family: items for family, items in still_open.items() if items}, "links": self._links}
 
     def close_until(self, at: float = math.inf) -> None:
-        """No later line joins an incident that had begun by then: a repair has treated it, or the boot has ended."""
+        """No later line joins an incident that had begun by then."""
+        self.close_where(lambda incident: incident.first <= at)
+
+    def close_where(self, is_over: Callable[[Incident], bool]) -> None:
+        """No later line joins these: a repair has treated them, or the boot has ended."""
         for subjects in self._open.values():
-            for subject in [subject for subject, items in subjects.items() if items[-1].first <= at]:
+            for subject in [subject for subject, items in subjects.items() if is_over(items[-1])]:
                 del subjects[subject]
 
     def forget_links(self) -> None:
@@ -113,8 +120,9 @@ class Collapser:
     def links_left_down(self) -> list[str]:
         return [name or "a link" for name, link in self._links.items() if not link["up"]]
 
-    def add(self, line: Line, text: str, at: float, position: str) -> Incident | None:
+    def add(self, line: Line, text: str, at: float, position: str, sequence: int | None = None) -> Incident | None:
         """Returns the incident that the line begins, if any. `position`, unique to the line, becomes its id."""
+        self._sequence = sequence
         if line.kind in ("link_down", "link_up"):
             self._change_link(line, text, at, position)
         else:
@@ -146,7 +154,7 @@ class Collapser:
             incident.xids.append(line.xid)
         if line.kind == "info" and incident.kind != "info":
             return
-        incident.last = at
+        incident.last, incident.sequence = at, self._sequence
         incident.demands_reboot |= line.demands_reboot
         incident.gpu = incident.gpu or line.gpu
         incident.interface = incident.interface or line.interface

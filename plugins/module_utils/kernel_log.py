@@ -16,10 +16,13 @@ from .host import NEEDS_ROOT, Host
 from .incidents import APP_INCIDENT_SECONDS, INCIDENT_SECONDS, MOST_INCIDENTS, Collapser, Incident
 from .jobs import Attributor, Tenant
 from .log_lines import Classifier
+from .log_order import is_same_boot, is_stamped_ahead, precedes
 from .log_sources import Loss, Record, read_dmesg, read_journal, read_kmsg
 
 EARLIER_BOOTS_READ = 5
 EXCERPT_LINES = 80
+# In a log without numbers, this many lines in a row may be stamped ahead of those that follow them.
+MAX_LINES_AHEAD = 1000
 REBOOT_GAP = "the machine has booted again, and no journal keeps the last boot's end"
 
 
@@ -29,7 +32,7 @@ class LogOptions:
     trust_user_lines: bool = False
     incident_seconds: float = INCIDENT_SECONDS
     app_incident_seconds: float = APP_INCIDENT_SECONDS
-    # Where the log stood when a repair last ended: boot_id and log_time.
+    # Where the log stood when a repair last ended, as `log_order` takes a mark.
     treated: Mapping[str, Any] | None = None
     # How many incidents of one family a reading may begin.
     most_incidents: int = MOST_INCIDENTS
@@ -65,8 +68,8 @@ class BootReader:
         self.collapser = Collapser(cursor.get("incidents"), *windows, options.most_incidents)
         self.gaps: list[str] = []
         treated = options.treated or {}
-        same_boot = journal.compact(treated.get("boot_id") or "") == journal.compact(boot_id)
-        self._cut_at: float | None = treated.get("log_time") if same_boot else None
+        # Until the first line after it has been read.
+        self._treated = treated if is_same_boot(treated.get("boot_id"), boot_id) else None
 
     @property
     def log_time(self) -> float:
@@ -162,22 +165,30 @@ class BootReader:
             self._take(record)
 
     def _after_time(self, records: Iterable[Record]) -> Iterator[Record]:
-        """Pass over what was read before. Times are not strictly in order, so only the start is passed over."""
+        """Pass over what was read before: up to the last line read, or if that has gone, up to its time."""
         last, to_skip = self.position.microseconds, self.position.lines_at_that_time
+        # The time of such a line says nothing of which others came before it.
+        is_ahead = is_stamped_ahead(last / 1e6, self.host.uptime()) and self.boot_id == self.host.boot_id()
         remaining = iter(records)
+        maybe_new: list[Record] = []
         for record in remaining:
             if record.microseconds == last and to_skip:
                 to_skip -= 1
-            elif record.microseconds >= last:
-                yield record
-                break
+                maybe_new.clear()
+                if not to_skip:
+                    break
+            elif maybe_new or is_ahead or record.microseconds >= last:
+                maybe_new.append(record)
+                if not to_skip or (len(maybe_new) > MAX_LINES_AHEAD and not is_ahead):
+                    break
+        yield from maybe_new
         yield from remaining
 
     def _take(self, record: Record) -> None:
         position = self.position
         if record.microseconds == position.microseconds:
             position.lines_at_that_time += 1
-        elif record.microseconds > position.microseconds:
+        else:
             position.microseconds, position.lines_at_that_time = record.microseconds, 1
         position.sequence, position.journal_cursor = record.sequence, record.journal_cursor
         if not (record.from_kernel or self.options.trust_user_lines):
@@ -188,15 +199,23 @@ class BootReader:
         at = record.microseconds / 1e6
         if self.collapser.is_first_training(line, at):
             return
-        if self._cut_at is not None and at > self._cut_at:
-            self.collapser.close_until(self._cut_at)
-            self._cut_at = None
+        if self._treated and not self._is_treated(at, record.sequence):
+            self.collapser.close_where(lambda incident: self._is_treated(incident.last, incident.sequence))
+            self._treated = None
         name = f"{journal.compact(self.boot_id)}:{record.microseconds}.{position.lines_at_that_time}"
-        self.collapser.add(line, record.message, at, name)
+        self.collapser.add(line, record.message, at, name, record.sequence)
+
+    def _is_treated(self, log_time: float, sequence: int | None) -> bool:
+        return precedes({"boot_id": self.boot_id, "log_time": log_time, "sequence": sequence}, self._treated or {})
 
     def signals(self, now: float) -> list[dict[str, Any]]:
-        """`now` is the present on this log's clock."""
-        return [_signal(incident, self.boot_id, now) for incident in self.collapser.incidents()]
+        """`now` is the present on this log's clock. A last line that is far ahead of it makes no other look old."""
+        latest = max(now, self.log_time)
+        is_ahead = is_stamped_ahead(latest, now)
+        return [
+            _signal(incident, self.boot_id, now if is_ahead and incident.last <= now else latest)
+            for incident in self.collapser.incidents()
+        ]
 
     def cursor(self) -> dict[str, Any]:
         return {"boot_id": self.boot_id, **asdict(self.position), "incidents": self.collapser.state(self.log_time)}
@@ -242,6 +261,7 @@ def _earlier_boots(
     # The time between boots is unknown, so ages are the least that they can be.
     ended_ago = host.uptime()
     for boot in reversed(boots[-EARLIER_BOOTS_READ:]):
+        later_boots = [*boots[boots.index(boot) + 1 :], boot_id]
         reader = BootReader(host, boot, cursor if boot == known else None, options)
         try:
             reader.read_journal()
@@ -254,7 +274,7 @@ def _earlier_boots(
         if journal.shut_down_cleanly(host, boot) is False:
             ending = Incident(f"{boot}:unclean", "info", length, length, 1, lines=["this boot had no clean shutdown"])
             found.append(dict(_signal(ending, boot, length + ended_ago), unclean_shutdown=True))
-        signals[:0] = [dict(signal, earlier_boot=True) for signal in found]
+        signals[:0] = [dict(signal, earlier_boot=True, later_boots=later_boots) for signal in found]
         gaps += reader.gaps
         ended_ago += length
     return signals, gaps
@@ -276,7 +296,7 @@ def read_kernel_faults(
     if offset is None:
         offset = journal.log_clock_offset(host, boot_id) if reader.collapser.incidents() else 0.0
     uptime = host.uptime()
-    signals = reader.signals(max(uptime - offset, reader.log_time))
+    signals = reader.signals(uptime - offset)
     attributor = Attributor(host, boot_id, departed)
     for signal in signals:
         if signal["kind"] == "app_fault":
@@ -297,7 +317,7 @@ def end_of_log(host: Host) -> dict[str, Any]:
     """A cursor from which only later lines are read."""
     reader = BootReader(host, host.boot_id(), None, LogOptions())
     reader.read()
-    return {"boot_id": reader.boot_id, **asdict(reader.position)}
+    return {"boot_id": reader.boot_id, **asdict(reader.position), "uptime": host.uptime()}
 
 
 def excerpt(host: Host, count: int = EXCERPT_LINES) -> list[str]:

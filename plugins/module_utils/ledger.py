@@ -13,7 +13,9 @@ from typing import Any, Callable, Collection, Iterator, Sequence
 from .errors import HostError
 from .findings import printable
 from .host import NEEDS_ROOT, Host, lease_clock
+from .identity import is_same_machine, read_identity
 from .kernel_log import end_of_log
+from .log_order import mark_at, start_of_boot
 from .processes import Holder, gpu_holders, started_at
 from .ranks import running_ranks
 from .stores import rivals_of
@@ -21,6 +23,7 @@ from .values import listed
 
 FOLDER = "/var/lib/fleethealth"
 CORDON_FILE = f"{FOLDER}/cordon"
+QUARANTINE_FILE = f"{FOLDER}/quarantine"
 LEDGER_FILE = f"{FOLDER}/ledger.json"
 LOCK_FILE = f"{FOLDER}/lock"
 HISTORY_FILE = f"{FOLDER}/history.log"
@@ -58,6 +61,10 @@ class Step:
     gate: dict[str, Any] | None = None
     # For the first cordon: the boot that was last surveyed.
     judged_boot_id: str | None = None
+    # The machine that the step is meant for.
+    identity: dict[str, Any] | None = None
+    # The owner of a cordon that a person has told this store to take over.
+    takes_over: str | None = None
 
     def require_lease(self, grace: float = 0) -> None:
         """`grace` is for a second look, after checks that take time."""
@@ -121,6 +128,8 @@ class Ledger:
     wrecks: list[str] = field(default_factory=list)
     # The last rung begun: its token, the boot that it began in, and its result once it has one.
     rung: dict[str, Any] = field(default_factory=dict)
+    # The machine whose epoch this is. The file can have come in an image of another.
+    identity: dict[str, Any] = field(default_factory=dict)
 
 
 @contextlib.contextmanager
@@ -168,6 +177,8 @@ class Session:
         try:
             if not on_the_machine:
                 return action(self)
+            if self.step.identity and is_same_machine(self.step.identity, read_identity(self.host)) is False:
+                raise Wait("its name now leads to another machine", unfinished=self.step.adopted)
             with self._lock():
                 self._admit()
                 return action(self)
@@ -197,6 +208,8 @@ class Session:
             except (ValueError, TypeError) as error:
                 raise HostError(f"{LEDGER_FILE} is damaged ({error}); check the machine, then remove it") from error
         epoch = self.step.epoch
+        if is_same_machine(self.ledger.identity, self.step.identity or {}) is False:
+            self.ledger.epoch = 0
         self.step.require_lease()
         if self.step.is_older_than(self.ledger):
             raise HostError(
@@ -205,8 +218,9 @@ class Session:
             )
         for rival in rivals_of(self.host, self.step.owner) if epoch is not None else ():
             raise Wait(rival)
-        if epoch is not None and self.cordon_owner() in (None, GUARD, self.step.owner):
+        if epoch is not None and not self._has_foreign_cordon():
             self.ledger.owner, self.ledger.epoch = self.step.owner, epoch
+            self.ledger.identity = self.step.identity or {}
             self.save()
         self.not_restored = self.restore()
 
@@ -238,10 +252,12 @@ class Session:
     def cordon_owner(self) -> str | None:
         return self.cordon().get("owner")
 
+    def _has_foreign_cordon(self) -> bool:
+        return self.cordon_owner() not in (None, GUARD, self.step.owner, self.step.takes_over)
+
     def refuse_foreign_cordon(self) -> None:
-        owner = self.cordon_owner()
-        if owner not in (None, GUARD, self.step.owner):
-            raise Wait(f"cordoned by {owner}, so it is left alone until {CORDON_FILE} is gone")
+        if self._has_foreign_cordon():
+            raise Wait(f"cordoned by {self.cordon_owner()}, so it is left alone until {CORDON_FILE} is gone")
 
     def require_cordon(self) -> None:
         self.refuse_foreign_cordon()
@@ -262,6 +278,7 @@ class Session:
         return True
 
     def lift_cordon(self) -> None:
+        self.host.remove(QUARANTINE_FILE)
         self.host.remove(CORDON_FILE)
         with contextlib.suppress(OSError):
             self.host.remove(NOTICE_FILE)
@@ -312,11 +329,14 @@ class Session:
         self.ledger.rung = {}
         self.save()
 
-    def rung_ended(self, outcome: str, reason: str) -> Result:
-        """The result carries the log's position, so that what the rung itself logged is taken for no new fault."""
+    def rung_ended(self, outcome: str, reason: str, by_booting: bool = False) -> Result:
+        """The result carries the log's position, so that what the rung itself logged is taken for no new fault.
+
+        One that ended `by_booting` has treated nothing of the new boot, however late it is confirmed.
+        """
         details: dict[str, Any] = {"boot_id": self.host.boot_id()}
         with contextlib.suppress(HostError):
-            details["log_time"] = end_of_log(self.host)["microseconds"] / 1e6
+            details.update(start_of_boot(details["boot_id"]) if by_booting else mark_at(end_of_log(self.host)))
         result = Result(outcome, reason, outcome != "skipped", details)
         self.ledger.rung["result"] = vars(result)
         self.save()

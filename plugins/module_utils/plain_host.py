@@ -43,7 +43,7 @@ class PlainHost(Scheduler):
         # Every later step needs the cordon, so this keeps all of them from a machine that only has the same name.
         if self._step.judged_boot_id not in (None, self._host.boot_id()):
             raise Wait("it has booted since its last survey, or its name now leads to another machine")
-        reason = "took over the guard's cordon" if session.cordon_owner() else "cordoned"
+        reason = f"took over {session.cordon_owner()}'s cordon" if session.cordon_owner() else "cordoned"
         if not session.check_mode:
             session.place_cordon()
         return Result("done", reason, True, {"log": excerpt(self._host)})

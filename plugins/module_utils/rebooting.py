@@ -27,7 +27,7 @@ def reboot(session: Session) -> Result:
     host = session.host
     if session.began_earlier():
         if session.ledger.rung["boot_id"] != host.boot_id():
-            return session.rung_ended("done", "rebooted, with a new boot id")
+            return session.rung_ended("done", "rebooted, with a new boot id", by_booting=True)
         return Result("pending", "the machine has not gone down", changed=True, details={"under_way": True})
     if session.is_controller():
         return Result("skipped", IS_CONTROLLER)
@@ -49,7 +49,7 @@ def prepare_power_cycle(session: Session) -> Result:
     """`ready` in the result is the machine's word that its power may be cut."""
     host = session.host
     if session.began_earlier() and session.ledger.rung["boot_id"] != host.boot_id():
-        return session.rung_ended("done", "power-cycled, with a new boot id")
+        return session.rung_ended("done", "power-cycled, with a new boot id", by_booting=True)
     session.step.require_leave_to_begin()
     if session.is_controller():
         return Result("skipped", IS_CONTROLLER)
@@ -71,4 +71,6 @@ def confirm_power_cycle(session: Session, boot_before: str | None) -> Result:
     if boot_before == session.host.boot_id():
         reason = "the machine ran on while its power was to be off; check that the power settings are this machine's"
         return session.rung_ended("failed", reason)
-    return session.rung_ended("done", "power-cycled, with a new boot id" if boot_before else "power-cycled")
+    return session.rung_ended(
+        "done", "power-cycled, with a new boot id" if boot_before else "power-cycled", by_booting=True
+    )

@@ -125,4 +125,4 @@ def confirm(session: Session, carried: Mapping[str, Any]) -> Result:
     for name in carried["stopped_services"]:
         host.write(f"{STOPPED_FOLDER}/{name}", "stopped")
     session.ledger.drained = carried["drained"]
-    return session.rung_ended("done", "reimaged, with a new root filesystem")
+    return session.rung_ended("done", "reimaged, with a new root filesystem", by_booting=True)

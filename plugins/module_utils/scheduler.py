@@ -155,7 +155,7 @@ class Cluster(Scheduler):
 
     def _may_take_over(self, closure: Closure) -> bool:
         is_listed = closure.mark is None and closure.reason.startswith(tuple(filter(None, self._options.takes_over)))
-        return is_listed or closure.mark == mark_of(GUARD)
+        return is_listed or closure.mark in (mark_of(GUARD), mark_of(self._step.takes_over or GUARD))
 
     def _standing(self) -> Closure | None:
         closure = self._closure()

@@ -30,7 +30,8 @@ options:
   store:
     description:
       - The C(id) of a store that may act on this machine, so that it is told of any other that does.
-      - With a C(description) too, the store signs in under C(/var/lib/fleethealth), which is the only thing written.
+      - With a C(description) too, the store signs in under C(/var/lib/fleethealth), and notes there its C(hold) or
+        C(quarantine) of the machine. Nothing else is written.
     type: dict
   probe_seconds:
     description: How long C(nvidia-smi) may take. V(0) leaves it out.
@@ -70,6 +71,18 @@ boot_id:
   description: The present boot.
   returned: success
   type: str
+identity:
+  description: What tells it from other machines. Its C(boot_id), its board's C(serial) and its factory C(macs).
+  returned: success
+  type: dict
+hold:
+  description: C(who) holds the machine and C(why), as a store has noted on it.
+  returned: while it is held
+  type: dict
+cordon:
+  description: The C(owner) and C(reason) of its cordon or quarantine, and whether it C(is_out) of service.
+  returned: while it has one
+  type: dict
 links:
   description:
     - Each port's C(name), C(carrier), C(enabled), C(operstate), C(speed) in Mb/s, C(carrier_changes),

@@ -6,6 +6,7 @@ from typing import Any
 
 from fleethealth.core.advice import RULES, advice
 from fleethealth.core.model import Event, Fleet, Goal, Machine, Severity, Signal, State
+from fleethealth.core.obstacles import obstacle
 from fleethealth.presentation import date_and_time, event_line, shown_state
 from fleethealth.text import duration, printable
 
@@ -26,6 +27,8 @@ def _what_next(machine: Machine, fleet: Fleet) -> str:
         return "Nothing. `fleethealth release` tests it, and brings it back."
     if machine.hold:
         return f"Nothing, until `fleethealth release` lifts the hold by {machine.hold}."
+    if found := obstacle(machine):
+        return f"Nothing by itself: {found.fix}."
     if machine.state is State.QUARANTINED or not (repair or machine.verdict):
         return "Nothing by itself." if machine.verdict else "Nothing. No rule blames it."
     if fleet.pause:

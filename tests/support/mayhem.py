@@ -1,4 +1,4 @@
-"""The real core, store and host actions, under random faults, partitions, clock jumps, people and crashes.
+"""The real core, store and host actions, under random faults, partitions, wrong clocks, people and crashes.
 
 Only the machines and time are simulated. Every promise is checked against the machines' own record, not the store's.
 
@@ -9,11 +9,12 @@ import contextlib
 import random
 import sys
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from unittest import mock
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils import (
     flashing,
+    gpu_check,
     installers,
     ledger,
     plain_host,
@@ -23,13 +24,14 @@ from ansible_collections.fleethealth.gpu.plugins.module_utils import (
     resetting,
 )
 from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Completed
+from ansible_collections.fleethealth.gpu.plugins.module_utils.log_order import mark_at
 from ansible_collections.fleethealth.gpu.plugins.module_utils.processes import Holder
 from fleethealth.control.answers import outcome_from
 from fleethealth.control.configuration import Configuration
 from fleethealth.control.controller import Controller
 from fleethealth.control.decisions import decide
 from fleethealth.core.engine import Driver
-from fleethealth.core.model import Decision, Kind, Look, Signal, Step, Survey
+from fleethealth.core.model import HARDWARE_KINDS, Decision, Kind, Look, Signal, Step, Survey
 from fleethealth.core.policy import Policy
 from fleethealth.errors import InputError
 from fleethealth.store import schema
@@ -39,6 +41,9 @@ from fleethealth.store.database import Store
 NAMES = "abcd"
 LEASE = 12
 TURNS = 36
+DAY = 86400
+# A drain's first ask is placed between two surveys by the controller's clock, whose small steps can misplace it.
+DRAIN_SECONDS = 3600 - 300
 POLICIES = [
     Policy.from_variables(
         {
@@ -48,6 +53,7 @@ POLICIES = [
                 "links": "switch",
                 "allow_reimage": True,
                 "reimage_command": "flash",
+                "drain_force": True,
                 **(
                     {"power": "command", "power_off_command": f"off {name}", "power_on_command": "on"}
                     if budget == 2
@@ -78,6 +84,21 @@ def promise(kept, what):
         raise BrokenPromiseError(what)
 
 
+@dataclass
+class Fault:
+    kind: Kind
+    job: str | None
+    boot: int
+    # Those of its line. One that only the probe finds has neither.
+    sequence: int | None
+    stamp: float | None
+    at: float
+    # A rung has run since, or a person has dismissed it.
+    is_answered: bool = False
+    # A rung has cleared the counter that showed it.
+    is_gone: bool = False
+
+
 class Machine:
     """Stands where host code expects a Host, and keeps its own account of what is done to it."""
 
@@ -88,7 +109,42 @@ class Machine:
         # The newest step claimed when a person took the machine, which they were told may still finish.
         self.held_since_epoch = self.retired_at_epoch = None
         self.epoch = self.newest_epoch = 0
-        self.since_return, self.treated_at = [], -1
+        self.since_return, self.booted_at, self.asked_at = [], 0, None
+        # The number and stamp of the last line in its log.
+        self.sequence, self.stamp = 0, 0
+        # A release dismisses what the next survey or burn-in finds, if a clock makes that look older than the release.
+        self.is_released = False
+
+    def uptime(self):
+        return self.world.now - self.booted_at
+
+    def boot(self):
+        self.boots, self.booted_at, self.sequence, self.stamp = self.boots + 1, self.world.now, 0, 0
+
+    def log(self, wrong_by=0):
+        self.sequence, self.stamp = self.sequence + 1, max(self.uptime() + wrong_by, 0)
+
+    def fault(self, kind, job=None, is_logged=True, wrong_by=0):
+        if is_logged:
+            self.log(wrong_by)
+        line = (self.sequence, self.stamp) if is_logged else (None, None)
+        self.faults.append(Fault(kind, job, self.boots, *line, self.world.now, self.is_released))
+
+    def end_of_log(self):
+        last_line = {"sequence": self.sequence, "microseconds": self.stamp * 1e6}
+        return {"boot_id": self.boot_id(), **last_line, "uptime": self.uptime()}
+
+    def signals(self, name, start, skew):
+        """As a survey reports them: from the journal, without numbers, where they are of an earlier boot."""
+        for number, fault in list(enumerate(self.faults))[start:]:
+            later = tuple(f"{self.name}{boot}" for boot in range(fault.boot + 1, self.boots + 1))
+            if fault.sequence is not None:
+                place = {"boot_id": f"{self.name}{fault.boot}", "log_time": fault.stamp, "later_boots": later}
+                place["sequence"] = None if later else fault.sequence
+                yield Signal(name, fault.at + skew, fault.kind, str(number), job=fault.job, **place)
+            elif not fault.is_gone:
+                place = {"boot_id": self.boot_id(), "uptime": self.uptime()}
+                yield Signal(name, self.world.now + skew, fault.kind, "probe", **place)
 
     def exists(self, path):
         return path in self.files
@@ -112,13 +168,13 @@ class Machine:
             promise(
                 self.since_return[-1:] in ([], ["passed"]), f"{self.name} returned untested after {self.since_return}"
             )
-            self.is_out, self.since_return = False, []
+            self.is_out, self.since_return, self.asked_at = False, [], None
 
     def lock(self, *_arguments, **_options):
         return contextlib.nullcontext(True)
 
     def boot_id(self):
-        return str(self.boots)
+        return f"{self.name}{self.boots}"
 
     def which(self, command):
         return None if command in ("logger", "journalctl", "sync") else command
@@ -145,12 +201,22 @@ class Machine:
 
     def _drain(self):
         self.busy &= self.stubborn
+        self.asked_at = (self.asked_at or self.world.now) if self.busy else self.asked_at
         if self.retired_at_epoch is None or self.epoch > self.retired_at_epoch:
             self.is_out = True
         out = [machine.name for machine in self.world.machines.values() if machine.is_out]
         promise(len(out) <= self.world.policy.slots, f"{out} are drained at once")
 
+    def kill(self, _pid, _name):
+        waited = self.world.now - (self.asked_at or self.world.now)
+        promise(waited >= DRAIN_SECONDS, f"a job on {self.name} was ended {waited:.0f} s into its drain")
+        self.busy = False
+        self.world.done.append("kill")
+
     def _rung(self, action):
+        # A person ended the last repair, so this is another's first rung.
+        if self.is_retired and self.epoch > self.retired_at_epoch:
+            self.since_return, self.is_retired = [], False
         promise(not self.busy, f"{action} ran on {self.name} under a job")
         promise(self.held_since_epoch is None or self.epoch <= self.held_since_epoch, f"{self.name} was held")
         promise(action not in self.since_return, f"{action} ran twice on {self.name}")
@@ -160,8 +226,11 @@ class Machine:
         promise(self.since_return[-1:] in ([], ["passed"], ["failed"]), f"{self.name} had no burn-in between two rungs")
         self.since_return.append(action)
         self.world.done.append(action)
-        self.repairs_needed, self.treated_at = max(self.repairs_needed - 1, 0), self.world.now
-        self.boots += action != "gpu_reset"
+        self.repairs_needed = max(self.repairs_needed - 1, 0)
+        for fault in self.faults:
+            fault.is_answered = fault.is_gone = True
+        if action != "gpu_reset":
+            self.boot()
         if action == "reimage":
             self.newest_epoch = 0  # erased with the rest
             self.files = {path: text for path, text in self.files.items() if path.startswith("outside/")}
@@ -170,20 +239,19 @@ class Machine:
         session.require_empty()
         if self.world.is_wild and self.world.random.random() < 0.1:
             return ledger.Result("inconclusive", "no libcuda")
-        since = session.step.treated or {}
-        faulted = any(
-            at > since.get("log_time", 0)
-            for at, kind, _job in self.faults
-            if kind is Kind.OFF_BUS and since.get("log_time")
-        )
+        start, self.is_released = gpu_check._start(self, session.step.treated), False
+        lines = (fault for fault in self.faults if fault.kind is Kind.OFF_BUS and fault.boot == self.boots)
+        faulted = any(fault.sequence > start["sequence"] for fault in lines)
         self.since_return.append("failed" if self.repairs_needed or faulted else "passed")
-        return ledger.Result("done" if self.since_return[-1] == "passed" else "failed", "tested")
+        return ledger.Result(
+            "done" if self.since_return[-1] == "passed" else "failed", "tested", details=mark_at(start)
+        )
 
     def perform(self, step, valid):
         """What the step's role does."""
-        order = ledger.Step("store", step.epoch, step.token, "why", None, step.treated and vars(step.treated), valid)
+        order = ledger.Step("store", step.epoch, step.token, "why", None, step.treated and asdict(step.treated), valid)
         order.adopted, order.finish_only, order.unanswered = step.adopted, step.finish_only, step.unanswered
-        order.judged_boot_id = step.judged_boot_id
+        order.judged_boot_id, order.force = step.judged_boot_id, step.force
 
         def call(action, on_the_machine=True):
             def admitted(session):
@@ -295,7 +363,6 @@ class World:
         self.seen_dead, self.flights, self.done, self.claimed = set(), [], [], dict.fromkeys(NAMES, 0)
         self.processes = [Process(self, number) for number in range(2)]
         self.started = 2
-        self.cursors = dict.fromkeys(NAMES)
         store.world = self
 
     def maybe_crash(self, write=True):
@@ -317,13 +384,12 @@ class World:
             if machine.cut_off or machine.is_off:
                 surveys.append(Survey(name, now, Look(now, "timed out", False)))
                 continue
-            signals = [
-                Signal(name, at + process.skew, kind, str(at), job=job, boot_id=machine.boot_id(), log_time=at)
-                for at, kind, job in machine.faults[since["sequence"] if since else 0 :]
-            ]
-            look = Look(now, boot_id=machine.boot_id(), log_time=self.now)
+            signals = list(machine.signals(name, since["sequence"] if since else 0, process.skew))
+            look = Look(now, **mark_at(machine.end_of_log()))
             surveys.append(Survey(name, now, look, signals, [], since, {"sequence": len(machine.faults)}))
         process.controller.take_surveys(surveys)
+        for survey in surveys:
+            self.machines[survey.machine].is_released &= survey.look.error is not None
 
     def advance(self, process):
         try:
@@ -374,7 +440,7 @@ class World:
         names = [] if command in ("pause", "resume") else [machine.name]
         is_wild, self.is_wild = self.is_wild, False
         try:
-            _, journal = decide(
+            answer, journal = decide(
                 self.store, self.policy, Decision(self.now, "someone"), lambda who: getattr(who, command)(*names)
             )
         except InputError:
@@ -387,19 +453,26 @@ class World:
         if command in ("release", "retire"):
             machine.held_since_epoch = None
         if command == "retire":
-            machine.is_out, machine.retired_at_epoch = False, epoch
+            machine.is_out, machine.is_retired, machine.retired_at_epoch = False, True, epoch
         if any(event.details.get("dismissed") for event in journal):
-            machine.treated_at = self.now
+            machine.is_released = "burn-in" in answer
+            for fault in machine.faults:
+                fault.is_answered = True
 
     def disturb(self, process):
         machine, roll = self.machines[self.random.choice(NAMES)], self.random.random()
-        if roll < 0.3:
-            machine.faults.append((self.now, Kind.OFF_BUS, None))
+        if roll < 0.18:
+            machine.fault(Kind.OFF_BUS, wrong_by=self.random.choice([0, 0, 0, DAY]))
             machine.repairs_needed = self.random.choice([0, 1, 2, 3, 3, 4])
+        elif roll < 0.26:
+            machine.fault(Kind.MEMORY_ECC, is_logged=False)
+        elif roll < 0.3:
+            machine.log(wrong_by=DAY)
+        elif roll < 0.33:
+            if not machine.exists(ledger.CORDON_FILE):
+                machine.boot()
         elif roll < 0.4:
-            machine.faults.append(
-                (self.now, self.random.choice([Kind.APP_FAULT, Kind.LINK_FLAP]), self.random.choice("xyz"))
-            )
+            machine.fault(self.random.choice([Kind.APP_FAULT, Kind.LINK_FLAP]), self.random.choice("xyz"))
         elif roll < 0.52:
             machine.busy, machine.stubborn = True, self.random.random() < 0.3
         elif roll < 0.62:
@@ -407,7 +480,7 @@ class World:
             for victim in self.machines.values() if self.random.random() < 0.4 else [machine]:
                 victim.cut_off = is_cut
         elif roll < 0.7:
-            process.skew += self.random.choice([-90000, -100, 100, 90000])
+            process.skew += self.random.choice([-90000, -100, 100, 3600, 90000])
         elif roll < 0.78:
             process.frozen_until = self.now + self.random.choice([20, 60])
         elif roll < 0.84:
@@ -483,6 +556,8 @@ class World:
                 continue
             if row["state"] == "healthy" and "still in service" not in row["reason"]:
                 promise(not machine.exists(ledger.CORDON_FILE), f"{name} is healthy and still cordoned")
+                missed = [fault for fault in machine.faults if fault.kind in HARDWARE_KINDS and not fault.is_answered]
+                promise(not missed, f"a fault of {name} went unanswered: {missed}")
                 continue
             promise(row["needs_person"], f"{name} waits, and nobody was paged: {row}")
             has_no_room = len(holders) >= self.policy.slots or "cap" in row["reason"]
@@ -496,7 +571,8 @@ def play(seeds):
         mock.patch.object(ledger, "lease_clock", lambda: world.now),
         mock.patch.object(plain_host, "excerpt", lambda _host: []),
         mock.patch.object(reimaging, "excerpt", lambda _host, _count: []),
-        mock.patch.object(ledger, "end_of_log", lambda _host: {"microseconds": world.now * 1e6}),
+        mock.patch.object(ledger, "end_of_log", Machine.end_of_log),
+        mock.patch.object(gpu_check, "end_of_log", Machine.end_of_log),
     ):
         for seed in seeds:
             with store._connection(write=True) as connection:
@@ -507,8 +583,9 @@ def play(seeds):
             try:
                 world.disturb(world.processes[0])
                 for machine in world.random.sample(list(world.machines.values()), 2):
-                    machine.faults.append((world.now, Kind.OFF_BUS, None))
+                    machine.fault(Kind.OFF_BUS)
                     machine.repairs_needed, machine.busy = world.random.randrange(5), True
+                    machine.stubborn = world.random.random() < 0.15
                 with contextlib.suppress(CrashError):
                     world.survey(world.processes[0])
                 for _turn in range(TURNS):

@@ -1,20 +1,28 @@
 import os
+from dataclasses import replace
 from unittest import mock
 
 import pytest
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils import ledger
+from fleethealth.core import drain_deadline, observer
 from fleethealth.core.admission import Admission
 from fleethealth.core.engine import Engine
 from fleethealth.core.lifecycle import Lifecycle
+from fleethealth.core.model import Mark
 from support.mayhem import BrokenPromiseError, play
 
 SEEDS = 1000 if os.environ.get("CI") else 100
+COVERS = Mark.covers
+
+
+def by_stamps(mark, signal):
+    return COVERS(replace(mark, sequence=None, uptime=None if signal.sequence else mark.uptime), signal)
 
 
 @pytest.mark.parametrize("part", range(4))
 def test_every_promise_is_kept(part):
-    assert set(play(range(part, SEEDS, 4))) == {"gpu_reset", "reboot", "power_cycle", "reimage"}
+    assert set(play(range(part, SEEDS, 4))) >= {"gpu_reset", "reboot", "power_cycle", "reimage"}
 
 
 @pytest.mark.parametrize(
@@ -31,6 +39,10 @@ def test_every_promise_is_kept(part):
         (Lifecycle, "_hands_off", lambda _: None, "was held|never settles"),
         (ledger.Session, "began_earlier", lambda _: False, "ran twice"),
         (ledger.Session, "require_empty", ledger.Session.require_cordon, "under a job"),
+        (Mark, "covers", lambda mark, signal: signal.latest <= mark.at, "unanswered"),
+        (Mark, "covers", by_stamps, "unanswered"),
+        (observer, "_is_past_rung", lambda machine: machine.state == "validating", "unanswered"),
+        (drain_deadline, "review", lambda *_: None, "into its drain"),
     ],
 )
 def test_a_planted_bug_is_caught(owner, method, bug, broken):

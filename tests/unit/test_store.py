@@ -143,7 +143,7 @@ def test_rival_controllers_never_share_a_step_or_overspend(state, machine):
         fleet.observe(
             {n: {"cursor": None} for n in "abcdef"},
             0,
-            {n: {**surveyor.result, "received_at": time.time()} for n in "abcdef"},
+            {n: {**surveyor.result, "received_at": time.time(), "identity": {"serial": n}} for n in "abcdef"},
         )
         for _ in range(5):
             for step in fleet.advance():
@@ -161,12 +161,13 @@ def test_rival_controllers_never_share_a_step_or_overspend(state, machine):
     assert len(finished) == 4
 
 
-def test_the_journal_is_cleared_out_but_for_machines_that_are_still_blamed(state, machine):
+def test_the_journal_is_cleared_out_but_for_machines_that_are_still_blamed(state, machine, make_machine):
     fleet = StoredFleet(state, "ab", mode="observe", journal_seconds=5 * DAY)
     machine.log([xid(13)])
     fleet.survey(machine, "a")
-    machine.log([OFF_BUS])
-    fleet.survey(machine, "b")
+    other = make_machine("spark")
+    other.log([OFF_BUS])
+    fleet.survey(other, "b")
     fleet.skew = 900 * DAY  # one reading of a clock that is wrong
     fleet.take_surveys([])
     assert {event.subject for event in fleet.store.events()} == {"a", "b"}

@@ -9,13 +9,23 @@ import click
 from fleethealth.cli.options import GetOptions, ansible_options, json_option, state_option
 from fleethealth.cli.state import existing_store
 from fleethealth.control.decisions import decide, decision_now
-from fleethealth.control.inventory import load_inventory
+from fleethealth.control.inventory import Inventory, load_inventory
 from fleethealth.core.people import Person
 from fleethealth.outreach.courier import Courier
 from fleethealth.store.database import Store
 from fleethealth.text import printable
 
 _STARTS_WORK = ("repair", "release")
+
+
+def _update_marker(ansible: GetOptions, inventory: Inventory | None, host: str, is_held: bool) -> str | None:
+    from fleethealth.control.hold_marker import ONLY_THIS_STORE, update_hold_marker
+
+    if inventory and host in inventory.selected:
+        return update_hold_marker(ansible(), inventory, host, is_held)
+    return (
+        f"Until a survey notes it on the machine, {ONLY_THIS_STORE}; with -i that is done at once." if is_held else None
+    )
 
 
 def _command(name: str, description: str, act: Callable[..., str], takes_host: bool = True) -> click.Command:
@@ -40,8 +50,16 @@ def _command(name: str, description: str, act: Callable[..., str], takes_host: b
             make_pass(ansible(), replace(inventory, selected=[str(host)]), check=False, as_json=as_json)
         else:
             Courier(store, channels or []).finish()
-            events = [event.as_json() for event in journal]
-            click.echo(json.dumps({"message": answer, "events": events}) if as_json else printable(answer))
+            if not as_json:
+                click.echo(printable(answer))
+            warning = None
+            if name == "hold" or (name == "release" and not asks_for_work):
+                warning = _update_marker(ansible, inventory, str(host), is_held=name == "hold")
+            if as_json:
+                events = [event.as_json() for event in journal]
+                click.echo(json.dumps({"message": answer, "events": events, "warning": warning}))
+            elif warning:
+                click.echo(printable(warning), err=True)
 
     command = ansible_options(state_option(json_option(decide_now)))
     if name in _STARTS_WORK:
@@ -55,7 +73,8 @@ def _command(name: str, description: str, act: Callable[..., str], takes_host: b
 hold = _command("hold", "Keep all hands off a machine. It is still surveyed and judged.", Person.hold)
 release = _command(
     "release",
-    "Lift a machine's hold; or else dismiss its verdict, with a burn-in first if it was quarantined or retired.",
+    "Lift a machine's hold; or else dismiss its verdict, with a burn-in first if it was quarantined or retired, "
+    "or bears a cordon that this store does not know.",
     Person.release,
 )
 repair = _command("repair", "Repair a machine that no rule has blamed, within the budget.", Person.repair)

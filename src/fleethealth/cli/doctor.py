@@ -8,7 +8,7 @@ import click
 
 from fleethealth.cli.options import NEEDS_PERSON, GetOptions, ansible_options, json_option, state_option
 from fleethealth.control.configuration import Configuration
-from fleethealth.control.diagnosis import FAIL, OK, Finding, diagnose_controller, diagnose_host
+from fleethealth.control.diagnosis import FAIL, OK, Finding, diagnose_controller, diagnose_host, diagnose_identities
 from fleethealth.control.inventory import load_inventory
 from fleethealth.control.runner import Ansible
 from fleethealth.core.model import Alert, Message, Severity
@@ -65,6 +65,8 @@ def doctor(ansible: GetOptions, notify: bool, state: str | None, as_json: bool) 
     orders = {name: _order(policy.hosts[name]) for name in inventory.selected}
     Ansible(ansible(), inventory).steps(orders, seconds, answers.__setitem__, playbook="doctor")
     hosts = {name: list(diagnose_host(name, policy, answers[name])) for name in inventory.selected}
+    for name, finding in diagnose_identities(configuration, answers):
+        hosts[name].append(finding)
     own = [*diagnose_controller(configuration), *(_send_tests(configuration) if notify else ())]
     failures = sum(each.level == FAIL for found in (own, *hosts.values()) for each in found)
     if as_json:

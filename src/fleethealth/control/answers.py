@@ -8,8 +8,21 @@ from ansible_collections.fleethealth.gpu.plugins.module_utils.findings import de
 from ansible_collections.fleethealth.gpu.plugins.module_utils.host import own_boot_id
 from ansible_collections.fleethealth.gpu.plugins.module_utils.incidents import KEPT_FLAPS
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.refusals import is_refusal
+from fleethealth.control.replies import checked_outcome, checked_survey
 from fleethealth.core.job_model import RankReport
-from fleethealth.core.model import HARDWARE_KINDS, RUNGS, Action, Kind, Look, Outcome, Result, Signal, Survey
+from fleethealth.core.model import (
+    HARDWARE_KINDS,
+    RUNGS,
+    Action,
+    Cordon,
+    Decision,
+    Kind,
+    Look,
+    Outcome,
+    Result,
+    Signal,
+    Survey,
+)
 from fleethealth.core.policy import Policy
 from fleethealth.core.settings import HostSettings
 
@@ -29,6 +42,8 @@ _COPIED_FIELDS = (
     "boot_id",
     "log_time",
     "unclean_shutdown",
+    "sequence",
+    "uptime",
 )
 
 
@@ -48,6 +63,7 @@ def _signal(machine: str, found: Mapping[str, Any], started_at: float, received_
     if found.get("untimed"):
         flaps = ((at, last_at),) * min(found["count"], KEPT_FLAPS)
     copied = {key: found[key] for key in _COPIED_FIELDS if key in found}
+    copied["later_boots"] = tuple(found.get("later_boots", ()))
     summary, lines = describe_signal(found), tuple(found["lines"])
     return Signal(
         machine, at, Kind(found["kind"]), last_at=last_at, flaps=flaps, summary=summary, lines=lines, **copied
@@ -66,6 +82,7 @@ def _unable(look: Look, settings: HostSettings) -> dict[Action, str]:
 def survey_from(
     machine: str, result: Mapping[str, Any], since: dict[str, Any] | None, started_at: float, policy: Policy
 ) -> Survey:
+    result = checked_survey(result)
     if "received_at" not in result:
         error = error_text(result)
         if result.get("timedout"):
@@ -75,10 +92,14 @@ def survey_from(
     received_at, gpu = result["received_at"], result["gpu"]
     look = Look(received_at, None, True, list(result["problems"]), gpu["platform"], len(gpu["gpus"]))
     look.boot_id, look.log_time = result["boot_id"], result["cursor"]["microseconds"] / 1e6
+    look.sequence, look.uptime = result["cursor"].get("sequence"), result["cursor"].get("uptime")
     look.is_controller, look.ssh_interfaces = result["boot_id"] == own_boot_id(), list(result["ssh_interfaces"])
     look.ports_down, look.rivals = list(result["ports_down"]), list(result["rivals"])
     look.problems += look.rivals
     look.facts, look.equipment = dict(gpu), dict(result["equipment"])
+    look.identity = dict(result.get("identity") or {})
+    look.hold = Decision(**result["hold"]) if result.get("hold") else None
+    look.cordon = Cordon(**result["cordon"]) if result.get("cordon") else None
     look.unable = _unable(look, policy.hosts[machine])
     signals = [_signal(machine, found, started_at, received_at) for found in result["signals"]]
     if result["first_contact"]:
@@ -93,6 +114,7 @@ def survey_from(
 
 def outcome_from(result: Mapping[str, Any]) -> Outcome:
     """Only a module's own word can be `done` or `failed`. Any other trouble says nothing of the GPU."""
+    result = checked_outcome(result)
     if result.get("unreachable"):
         return Outcome(Result.PENDING, f"cannot be reached: {error_text(result)}", unfinished=True)
     if result.get("failed") or result.get("outcome") not in list(Result):
@@ -107,4 +129,6 @@ def outcome_from(result: Mapping[str, Any]) -> Outcome:
         unfinished=bool(result.get("unfinished")),
         urgent=bool(result.get("urgent")),
         log=tuple(result.get("log", ())),
+        sequence=result.get("sequence"),
+        uptime=result.get("uptime"),
     )

@@ -16,7 +16,7 @@ from fleethealth.control.configuration import Configuration
 from fleethealth.control.overview import overview
 from fleethealth.core.engine import Driver, Engine
 from fleethealth.core.job_model import JobOrder, JobState
-from fleethealth.core.model import Event, Fleet, Outcome, Signal, State, Step, Survey
+from fleethealth.core.model import Event, Fleet, Machine, Outcome, Signal, State, Step, Survey
 from fleethealth.core.plan import plan
 from fleethealth.core.spans import traceparent
 from fleethealth.errors import FleetHealthError
@@ -50,6 +50,18 @@ def _carry_over(signal: Signal, stored: Signal) -> None:
         signal.summary = stored.summary
     if signal.flaps:
         signal.flaps = signal.flaps[-max(signal.count - stored.count, 1) :]
+
+
+def _markers(machine: Machine) -> dict[str, Any]:
+    """What a survey is to note on the machine, so that it binds other stores too."""
+    if not (machine.hold or machine.released_holds or machine.state is State.QUARANTINED):
+        return {}
+    return {
+        "identity": machine.identity,
+        "hold": asdict(machine.hold) if machine.hold else None,
+        "released_holds": machine.released_holds,
+        "quarantine": machine.reason if machine.state is State.QUARANTINED else None,
+    }
 
 
 class Controller:
@@ -123,11 +135,12 @@ class Controller:
         configuration, fleet = self._configuration, self._read().fleet
         description = f"{configuration.state}, used by {user_name()} on {socket.gethostname()}"
         store = {"id": self._identity, "description": None if configuration.is_check else description}
+        hosts = configuration.policy.hosts
         return {
             machine.name: {
                 "cursor": machine.cursor,
                 "treated": asdict(machine.treated) if machine.treated else None,
-                "store": None if configuration.policy.hosts[machine.name].mode == "observe" else store,
+                "store": None if hosts[machine.name].mode == "observe" else {**store, **_markers(machine)},
                 "settings": configuration.public_settings[machine.name],
             }
             for machine in map(fleet.machines.__getitem__, names)
@@ -147,13 +160,18 @@ class Controller:
         return sum(survey.look.error is None for survey in surveys)
 
     def take_surveys(self, surveys: list[Survey]) -> None:
+        for cordon in filter(None, (survey.look.cordon for survey in surveys)):
+            cordon.is_ours = cordon.owner == self._identity
         with self._engine(is_survey=True) as (engine, records):
             fleet, now = engine.fleet, self._clock()
             surveys = [survey for survey in surveys if fleet.machines[survey.machine].state is not State.RETIRED]
             for signal in (signal for survey in surveys for signal in survey.signals):
                 if stored := records.stored_signal(signal):
                     _carry_over(signal, stored)
-            records.save_signals(engine.observe(surveys, now), now)
+            taken = engine.observe(surveys, now)
+            for names in engine.swaps:
+                records.swap_history(*names)
+            records.save_signals(taken, now)
             if abs(now - fleet.cleared_out_at) > CLEAR_OUT_SECONDS:
                 # By the earlier time, so that one reading of a clock that has jumped ahead erases nothing.
                 oldest = min(now, fleet.cleared_out_at + CLEAR_OUT_SECONDS) - engine.policy.fleet.journal_seconds
@@ -222,6 +240,11 @@ class Controller:
         """When a step is next to be retried, and whether one is waiting for a survey."""
         engine, now = self._read(), self._clock()
         return engine.next_retry(self.driver, now), engine.needs_survey(self.driver, now)
+
+    def to_survey_again(self) -> list[str]:
+        """The machines whose last survey was dropped, because their records have only just caught up with them."""
+        machines = self._read().fleet.machines.values()
+        return [machine.name for machine in machines if machine.needs_survey and self.driver.covers(machine)]
 
     def plan(self) -> dict[str, list[str]]:
         return plan(self._read(), self.driver, self._clock())

@@ -10,7 +10,9 @@ import jinja2
 
 from fleethealth.control.answers import error_text, survey_from
 from fleethealth.control.configuration import Configuration
-from fleethealth.core.model import RUNGS, Action
+from fleethealth.core.model import RUNGS, Action, Fleet, Machine, State
+from fleethealth.core.names import IdentityIndex
+from fleethealth.core.obstacles import duplicate_names, obstacle
 from fleethealth.core.policy import Policy
 from fleethealth.core.settings import HostSettings
 from fleethealth.errors import FleetHealthError
@@ -205,6 +207,39 @@ def diagnose_host(name: str, policy: Policy, answer: Mapping[str, Any]) -> Itera
         )
     yield from _ladder(name, policy, answer, look.unable)
     yield _burn_in(host, ready)
+
+
+def _recorded_fleet(configuration: Configuration) -> Fleet:
+    try:
+        with Store.scratch_copy(configuration.state).transaction(write=False) as records:
+            return records.load_fleet()
+    except FleetHealthError:  # `diagnose_controller` says what is wrong with it
+        return Fleet()
+
+
+def diagnose_identities(
+    configuration: Configuration, answers: Mapping[str, Mapping[str, Any]]
+) -> Iterator[tuple[str, Finding]]:
+    """Names that lead to one machine, and cordons of which the store knows nothing. Each comes with its host."""
+    policy, fleet = configuration.policy, _recorded_fleet(configuration)
+    surveys = {name: answer["survey"] for name, answer in answers.items() if "cursor" in answer.get("survey", {})}
+    looks = {name: survey_from(name, survey, None, 0, policy).look for name, survey in surveys.items()}
+    # Hosts that were not asked, or do not answer, are taken as they were last seen.
+    last_seen = {
+        name: machine.look for name, machine in fleet.machines.items() if name in policy.hosts and machine.look
+    }
+    names = IdentityIndex({name: look.identity for name, look in {**last_seen, **looks}.items()})
+    records = IdentityIndex({name: machine.identity for name, machine in fleet.machines.items()})
+    for name, look in looks.items():
+        if others := [other for other in names.find(look.identity) if other != name]:
+            yield name, Finding("identity", FAIL, *duplicate_names(others)[1:])
+        elif not (look.identity.get("serial") or look.identity.get("macs")):
+            found = "it shows no serial or factory MAC address, so a rename is followed only within one boot"
+            yield name, Finding("identity", WARN, found, "survey it as root, or rename it only while it stays up")
+        known = [fleet.machines[each] for each in (name, *records.find(look.identity)) if each in fleet.machines]
+        is_recorded = any(machine.repair or machine.state is State.RETIRED for machine in known)
+        if not is_recorded and (stranger := obstacle(Machine(name, look=look))):
+            yield name, Finding("cordon", FAIL, stranger.reason, stranger.fix)
 
 
 def _writable(check: str, path: Path, setting: str) -> Finding:

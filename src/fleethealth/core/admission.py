@@ -7,7 +7,8 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 
-from fleethealth.core.model import HOLDS_SLOT, Machine, State
+from fleethealth.core.model import Machine, State
+from fleethealth.core.obstacles import holds_slot
 from fleethealth.core.policy import Policy
 
 _Place = tuple[float, float, int, str]
@@ -55,7 +56,7 @@ class Admission:
             self._not_healthy.discard(machine.name)
         else:
             self._not_healthy.add(machine.name)
-        holds = reserved or machine.state in HOLDS_SLOT
+        holds = reserved or holds_slot(machine)
         if holds != (machine.name in self._holders):
             self._holders ^= {machine.name}
             for budget in (_WHOLE_FLEET, *machine.groups):

@@ -26,6 +26,8 @@ _ADVICE = {
     "lost": "Look at its power and its console. `fleethealth retire {}` stops surveying it.",
     "access": "Its faults go unseen meanwhile. `fleethealth doctor -l {}` names the fix.",
     "problem": "No repair mends this. `fleethealth doctor -l {}` says more.",
+    "identity": "No step starts on it meanwhile. `fleethealth doctor` names the hosts that are one machine.",
+    "unknown_cordon": "Use the store that cordoned it. Or `fleethealth release {}` tests it, and lifts the cordon.",
     "blind": "Check the controller's own network and SSH agent. Nothing is done meanwhile.",
 }
 KINDS = tuple(_ADVICE)

@@ -5,11 +5,12 @@ fleet's record no longer shows it. A notice has no end.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from fleethealth.core import status
 from fleethealth.core.engine import NO_SLOT
 from fleethealth.core.model import Alert, Event, Fleet, Journal, Machine, Message, Severity, State
+from fleethealth.core.obstacles import obstacle
 from fleethealth.core.policy import Policy
 
 
@@ -29,6 +30,8 @@ def _troubles(machine: Machine, is_verdict_paged: bool, now: float) -> Iterator[
             yield _page("budget", None, f"{name} {reason}", now)
         elif not (is_verdict_paged and reason.startswith("fleethealth_mode")):
             yield _page("stuck_drain" if machine.state is State.DRAINING else "stuck", name, reason, now)
+    if (found := obstacle(machine)) and not machine.is_second_name:
+        yield _page(found.kind, name, f"{found.reason}; {found.fix}", now)
     if machine.capped:
         yield _page("cordon_cap", None, f"{name} is blamed and stays in service, since the cordon cap is reached", now)
     if silence and silence.lost:
@@ -58,6 +61,17 @@ def _from_verdict(event: Event, policy: Policy | None) -> Alert:
     return Alert(details["blames"], details["subject"], severity, f"{details['rule']}: {details['reason']}", event.at)
 
 
+def _verdict_in(event: Event, fleet: Fleet) -> Event | None:
+    """The alert of a renamed machine's verdict ends with its old name, and so is raised again under the new."""
+    if event.type == "verdict" and not event.details.get("shadow"):
+        return event
+    if event.type == "notice" and "was" in event.details:
+        verdict = fleet.machines[str(event.subject)].verdict
+        if verdict and f"{verdict.blames}:{event.details['was']}" in fleet.alerts:
+            return Event(event.at, "verdict", asdict(verdict))
+    return None
+
+
 def _is_said_otherwise(event: Event, fleet: Fleet) -> bool:
     machine = fleet.machines.get(event.subject or "")
     problems = machine.look.problems if machine and machine.look else []
@@ -66,8 +80,9 @@ def _is_said_otherwise(event: Event, fleet: Fleet) -> bool:
 
 def _news(fleet: Fleet, journal: Journal, policy: Policy | None) -> Iterator[Message]:
     for event in journal:
-        if event.type == "verdict" and not event.details.get("shadow"):
-            alert = _from_verdict(event, policy)
+        verdict = _verdict_in(event, fleet)
+        if verdict:
+            alert = _from_verdict(verdict, policy)
             # Whoever was paged must also hear of the end.
             if alert.key in fleet.alerts and fleet.alerts[alert.key].severity is Severity.PAGE:
                 alert.severity = Severity.PAGE
@@ -99,6 +114,7 @@ def reconcile(fleet: Fleet, journal: Journal, policy: Policy | None, now: float)
     messages, standing, blamed = list(_news(fleet, journal, policy)), _standing(fleet, now), status.blamed(fleet, now)
     for key, found in standing.items():
         alert = fleet.alerts.setdefault(key, replace(found, is_said=False))
+        alert.since = alert.since if alert.is_said else min(alert.since, now)  # the clock may have been set back
         # A key that is refused for a minute, as a deployment goes by, wakes nobody.
         is_due = alert.kind != "access" or (policy is not None and now - alert.since >= policy.fleet.access_seconds)
         if is_due and not alert.is_said:
@@ -115,6 +131,9 @@ def reconcile(fleet: Fleet, journal: Journal, policy: Policy | None, now: float)
                 and machine.since >= alert.since
             )
             ending = machine.reason if machine and machine.since >= alert.since else ""
+            named = fleet.machines.get(alert.subject or "") if alert.kind not in ("job", "job_down", "link") else None
+            if named and named.renamed_to and named.position is None:
+                ending = f"it is now called {named.renamed_to}"
             if alert.is_said:
                 messages.append(Message(alert, "resolved", now, f"back in service: {ending}" if is_back else ending))
     return messages

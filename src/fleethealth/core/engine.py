@@ -13,6 +13,7 @@ from fleethealth.core.job_keeper import JobKeeper, stale_copies
 from fleethealth.core.job_model import JobAnswer, JobOrder
 from fleethealth.core.lifecycle import Lifecycle
 from fleethealth.core.model import Action, Claim, Fleet, Journal, Machine, Outcome, Signal, State, Step, Survey
+from fleethealth.core.names import Names
 from fleethealth.core.observer import Observer
 from fleethealth.core.policy import Policy
 
@@ -58,14 +59,27 @@ class Engine:
         enrol(fleet, policy)
         self._due = {name for name, machine in fleet.machines.items() if machine.verdict or machine.repair}
         self._timers: list[tuple[float, str]] = []
-        self._observer = Observer(fleet, policy, self.journal, self._due)
-        self._admission = Admission(policy)
-        for machine in fleet.machines.values():
+        # Pairs of names that have exchanged records, in order.
+        self.swaps: list[tuple[str, str]] = []
+        self._take_stock()
+
+    def _take_stock(self) -> None:
+        self._observer = Observer(self.fleet, self.policy, self.journal, self._due)
+        self._admission = Admission(self.policy)
+        for machine in self.fleet.machines.values():
             self._admission.count(machine)
 
     def observe(self, surveys: Sequence[Survey], now: float) -> list[Signal]:
         """Take in surveys and judge their signals. Returns the signals that were taken."""
-        return self._observer.observe(surveys, now)
+        names = Names(self.fleet, self.journal, now)
+        outdated = names.resolve(surveys)
+        if names.has_changed_records:
+            self.swaps += names.swaps
+            self._take_stock()
+        signals = self._observer.observe([survey for survey in surveys if survey.machine not in outdated], now)
+        for survey in surveys:
+            self._admission.count(self.fleet.machines[survey.machine])
+        return signals
 
     def judge(self, signals: list[Signal], now: float) -> None:
         """For signals that come with no survey."""
@@ -221,6 +235,8 @@ class Engine:
             equipment=machine.equipment if action is Action.BURN_IN else None,
             claimed_at=now,
             repair_started_at=life.repair.started_at,
+            identity=machine.identity or None,
+            takes_over=life.repair.takes_over,
         )
         lease_until = now + driver.lease_seconds if driver.lease_seconds else deadline
         machine.claim = Claim(step, driver.name, lease_until, driver.lease_seconds)
@@ -237,6 +253,7 @@ class Engine:
         machine = self.fleet.machines[step.machine]
         machine.claim = None
         self._lifecycle(machine, now).record(step.action, outcome)
+        self._observer.judge_faults_in_rung(machine, now)
         self.reconsider(machine.name)
         return True
 
@@ -280,4 +297,6 @@ class Engine:
         )
 
     def needs_survey(self, driver: Driver, now: float) -> bool:
+        if any(machine.needs_survey and driver.covers(machine) for machine in self.fleet.machines.values()):
+            return True
         return any(self._lifecycle(machine, now).needs_look() for machine in self._idle_repairs(driver))

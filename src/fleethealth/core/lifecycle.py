@@ -5,7 +5,9 @@ changed: the mode, a hold, a pause, silence. `record` turns the action's outcome
 room for a cordon or a drain is for `admission` to say.
 """
 
-from fleethealth.core import ladder, maintenance
+from dataclasses import replace
+
+from fleethealth.core import drain_deadline, ladder, maintenance
 from fleethealth.core.model import (
     RUNGS,
     Action,
@@ -21,14 +23,14 @@ from fleethealth.core.model import (
     Result,
     State,
 )
+from fleethealth.core.obstacles import obstacle
 from fleethealth.core.policy import Policy
 from fleethealth.core.transitions import UNTOUCHED, move
 from fleethealth.text import duration
 
 OUTAGES_KEPT = 4
 ATTEMPTS_KEPT = 60
-# After its time limit, a job can take this long to be ended and cleaned up.
-JOB_END_SECONDS = 300
+JOB_END_SECONDS = drain_deadline.JOB_END_SECONDS
 # Cut off in the middle, these leave services stopped or the power off.
 _MUST_FINISH = (Action.GPU_RESET, Action.POWER_CYCLE)
 _AT_REST = (State.HEALTHY, State.QUARANTINED, State.RETIRED)
@@ -97,18 +99,23 @@ class Lifecycle:
         """A clock that was set back must not leave a wait with no end, nor a rest count as waiting."""
         machine, repair, now = self.machine, self.machine.repair, self._now
         if machine.treated and machine.treated.at > now:
-            machine.treated = Mark(now, machine.treated.boot_id, machine.treated.log_time)
+            machine.treated = replace(machine.treated, at=now)
         if machine.verdict:
             machine.verdict.at = min(machine.verdict.at, now)
         if repair:
             repair.goal_since = now if repair.rested else min(repair.goal_since, now)
             repair.not_before, repair.rested = min(repair.not_before, now + self._policy.fleet.retry_seconds), False
+            drain_deadline.review(repair, machine.look, now)
 
     def _hands_off(self) -> str | None:
         if self.machine.hold:
             return f"held by {self.machine.hold}"
         if self._fleet.pause:
             return f"the fleet was paused by {self._fleet.pause}"
+        if self.machine.needs_survey:
+            return "it is to be surveyed under its new name"
+        if found := obstacle(self.machine):
+            return found.reason
         return "another store manages it too" if self.machine.look and self.machine.look.rivals else None
 
     def _is_lost_for_good(self) -> bool:
@@ -295,6 +302,8 @@ class Lifecycle:
             self._quarantine(f"no rung is left after {after}")
             return self.act()
         repair.rung, repair.relapse, repair.adopted = choice.rung, None, False
+        for place in (machine.treated, machine.look):
+            repair.boots += [place.boot_id] if place and place.boot_id and place.boot_id not in repair.boots else []
         self._aim(Goal.RUNG)
         self._move(State.REMEDIATING, after, action=choice.rung.value)
         return choice.rung
@@ -306,10 +315,8 @@ class Lifecycle:
             machine.outages = [*machine.outages[1 - OUTAGES_KEPT :], (self._now, None)]
         if action is Action.UNCORDON:
             repair.cordoned = False  # if its outcome is never heard, the cordon may be gone
-        is_overdue = repair.asked_at is not None and self._now >= max(
-            repair.asked_at + self._host.drain_seconds, repair.jobs_end_at
-        )
-        return action is Action.DRAIN and self._host.drain_force and is_overdue
+        may_force = action is Action.DRAIN and self._host.drain_force
+        return may_force and drain_deadline.has_passed(repair, self._host.drain_seconds, self._now)
 
     def _end_outage(self) -> None:
         outages = self.machine.outages
@@ -334,6 +341,8 @@ class Lifecycle:
             repair.adopted = outcome.unfinished and not has_ended and action is not Action.REBOOT
         if outcome.log:
             repair.logs[action.value] = list(outcome.log)
+        if action is Action.BURN_IN and outcome.boot_id:
+            self._place_mark(outcome)
         # A wait can be asked about for days; the journal hears of it once.
         if result in (Result.DONE, Result.SKIPPED, Result.FAILED) or outcome.reason != repair.waiting_for:
             self._note(action, outcome)
@@ -368,10 +377,10 @@ class Lifecycle:
             repair.not_before = self._now + self._policy.fleet.retry_seconds
         repair.drain_again |= work_came_back
         if outcome.busy and action is Action.DRAIN and repair.asked_at is None:
-            repair.asked_at = self._now
+            drain_deadline.start(repair, self.machine.look, self._now)
         # A job that is past its limit moves the deadline no further.
         if outcome.patience > 0:
-            repair.jobs_end_at = self._now + outcome.patience + JOB_END_SECONDS
+            drain_deadline.extend(repair, self.machine.look, outcome.patience, self._now)
         if outcome.urgent:
             self._page(outcome.reason)
         self.wait(outcome.reason)
@@ -379,10 +388,16 @@ class Lifecycle:
     def _rung_ended(self, outcome: Outcome) -> None:
         machine = self.machine
         if outcome.result is not Result.SKIPPED:
-            machine.treated = Mark(self._now, outcome.boot_id, outcome.log_time)
+            machine.treated = Mark.of(outcome, self._now, tuple(self.repair.boots))
         if outcome.result is Result.DONE and machine.silence and machine.look:
             machine.silence, machine.look.reachable, machine.look.error = None, True, None
         self._aim(Goal.BURN_IN if outcome.result is Result.DONE else Goal.CLIMB)
+
+    def _place_mark(self, burn_in: Outcome) -> None:
+        """A release has only a time. The start of its burn-in gives it a place in the log."""
+        treated = self.machine.treated
+        if treated and treated.boot_id is None:
+            self.machine.treated = Mark.of(burn_in, treated.at)
 
     def _is_permanent(self) -> bool:
         return self.machine.verdict is not None and self.machine.verdict.permanent
@@ -428,3 +443,5 @@ class Lifecycle:
             machine.verdict = repair.relapse
             self._fleet.evidence.close(machine.name)
         machine.repair = None
+        if machine.look:
+            machine.look.cordon = None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from ansible_collections.fleethealth.gpu.plugins.module_utils.log_order import precedes
 from fleethealth.core.job_model import Job, RankReport
 
 
@@ -89,6 +90,11 @@ class Signal:
     unclean_shutdown: bool = False
     # Why it was taken for no evidence, if it was. Set when it is judged, and kept for a replay.
     excuse: str | None = None
+    # Its last line's number in the log; or, for what no line tells of, the machine's uptime when it was found.
+    sequence: int | None = None
+    uptime: float | None = None
+    # The boots that have followed its own.
+    later_boots: tuple[str, ...] = ()
 
     @property
     def latest(self) -> float:
@@ -96,6 +102,32 @@ class Signal:
 
     def __str__(self) -> str:
         return self.summary or self.kind.value
+
+
+@dataclass(frozen=True)
+class Decision:
+    """An operator's command: when it was given, by whom and why."""
+
+    at: float
+    who: str
+    why: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.who}: {self.why}" if self.why else self.who
+
+
+@dataclass
+class Cordon:
+    """A cordon or quarantine, as the machine itself shows it."""
+
+    owner: str
+    reason: str = ""
+    # It has been drained or quarantined too.
+    is_out: bool = False
+    # The highest that the machine has seen.
+    epoch: int = 0
+    # This store is its owner.
+    is_ours: bool = False
 
 
 @dataclass
@@ -126,6 +158,13 @@ class Look:
     is_streamed: bool = False
     # Why `watch` had to survey it.
     not_streamed_because: str | None = None
+    # The number of the last line read, and the machine's uptime then.
+    sequence: int | None = None
+    uptime: float | None = None
+    # Which machine answered, and the hold and cordon that are noted on it.
+    identity: dict[str, Any] = field(default_factory=dict)
+    hold: Decision | None = None
+    cordon: Cordon | None = None
 
 
 @dataclass
@@ -138,18 +177,6 @@ class Silence:
     # What else explains it: a dead link, or the controller's own network.
     excuse: str | None = None
     expected: bool = False
-
-
-@dataclass(frozen=True)
-class Decision:
-    """A person's."""
-
-    at: float
-    who: str
-    why: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.who}: {self.why}" if self.why else self.who
 
 
 @dataclass
@@ -214,6 +241,9 @@ class Step:
     repair_started_at: float = 0
     claimed_at: float = 0
     equipment: dict[str, Any] | None = field(default=None, compare=False)
+    # The machine that it is meant for. Any other refuses it.
+    identity: dict[str, Any] | None = field(default=None, compare=False)
+    takes_over: str | None = None
 
 
 @dataclass(frozen=True)
@@ -232,20 +262,48 @@ class Outcome:
     urgent: bool = False
     # The end of the kernel log.
     log: tuple[str, ...] = ()
+    # With `boot_id` and `log_time`, the mark of a rung's end or of a burn-in's start.
+    sequence: int | None = None
+    uptime: float | None = None
 
 
 @dataclass(frozen=True)
 class Mark:
-    """The end of a rung. The position in the log is exact; the time is for signals that have none."""
+    """A point in a machine's log, such as the end of a rung. Signals from before it are no evidence."""
 
     at: float
     boot_id: str | None = None
     log_time: float | None = None
+    sequence: int | None = None
+    uptime: float | None = None
+    earlier_boots: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, place: Look | Outcome, at: float, earlier_boots: tuple[str, ...] = ()) -> "Mark":
+        return cls(at, place.boot_id, place.log_time, place.sequence, place.uptime, earlier_boots)
 
     def covers(self, signal: Signal) -> bool:
-        if signal.boot_id == self.boot_id and signal.log_time is not None and self.log_time is not None:
-            return signal.log_time <= self.log_time
-        return signal.latest <= self.at
+        """The controller's clock decides only where the machine has not said where one of the two stands."""
+        if self.boot_id is None or signal.boot_id is None:
+            is_in_log = signal.boot_id == self.boot_id and signal.log_time is not None and self.log_time is not None
+            if not is_in_log:
+                return signal.latest <= self.at
+        return precedes({key: getattr(signal, key) for key in _PLACE_OF_A_SIGNAL}, vars(self))
+
+
+_PLACE_OF_A_SIGNAL = ("boot_id", "log_time", "sequence", "uptime", "later_boots")
+
+
+@dataclass
+class DrainTimer:
+    """A drain's times as readings of its machine's uptime, which nobody can step."""
+
+    boot_id: str | None
+    surveyed_at: float
+    asked_at: float
+    # When it last heard of the jobs' time limits, and how far off those were.
+    limit_heard_at: float
+    limit_seconds: float
 
 
 @dataclass
@@ -308,6 +366,14 @@ class Repair:
     ticket: str | None = None
     # The end of the kernel log at the cordon, and at the last failed burn-in.
     logs: dict[str, list[str]] = field(default_factory=dict)
+    # None where the machine's uptime is not known, as in a simulation.
+    drain_timer: DrainTimer | None = None
+    # The boots that the machine was in when its rungs were chosen.
+    boots: list[str] = field(default_factory=list)
+    # Hardware faults heard of while a rung was under way. Its end will show whether they came after it.
+    faults_in_rung: list[Signal] = field(default_factory=list)
+    # The owner of a cordon that it inherits by a release.
+    takes_over: str | None = None
 
 
 @dataclass
@@ -351,6 +417,19 @@ class Machine:
     capped: bool = False
     # The job and epoch of each rank that was last seen running on it.
     running_ranks: list[tuple[str, int]] = field(default_factory=list)
+    # The machine that this record is about.
+    identity: dict[str, Any] = field(default_factory=dict)
+    # Names that lead to the same machine. Its faults are counted under the first only.
+    other_names: list[str] = field(default_factory=list)
+    is_second_name: bool = False
+    # Another machine answers to its name in the middle of its repair.
+    is_replaced: bool = False
+    # Its last survey was made for another record, and was dropped.
+    needs_survey: bool = False
+    # Where its record went, if this is what is left under its old name.
+    renamed_to: str | None = None
+    # The times of its latest holds that have been lifted, and may still be noted on the machine.
+    released_holds: list[float] = field(default_factory=list)
 
 
 @dataclass
@@ -402,11 +481,9 @@ class Evidence:
     def jobs_seen_on(self, machine: str) -> set[str]:
         return set(self.guesses.get(machine, ())).union(*self.faults_by_gpu.get(machine, {}).values())
 
-    def close(self, machine: str) -> None:
-        """What was counted on a machine ends with its repair."""
-        for job in self.jobs_seen_on(machine):
-            self.faults_by_job.get(job, {}).pop(machine, None)
-        for counted in (
+    def by_machine(self) -> tuple[dict[str, Any], ...]:
+        """The tables whose keys are machines' names."""
+        return (
             self.faults_by_gpu,
             self.guesses,
             self.contained_errors,
@@ -414,9 +491,15 @@ class Evidence:
             self.own_flaps,
             self.blamed_ports,
             self.shadowed,
-        ):
+            self.ports_down,
+        )
+
+    def close(self, machine: str) -> None:
+        """What was counted on a machine ends with its repair."""
+        for job in self.jobs_seen_on(machine):
+            self.faults_by_job.get(job, {}).pop(machine, None)
+        for counted in self.by_machine():
             counted.pop(machine, None)
-        self.ports_down.pop(machine, None)
 
 
 class Severity(StrEnum):

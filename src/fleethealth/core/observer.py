@@ -7,7 +7,21 @@ from typing import Any
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel_log import REBOOT_GAP
 from fleethealth.core.job_keeper import take_reports
-from fleethealth.core.model import Fleet, Journal, Kind, Machine, Signal, State, Survey, Ticket, Verdict
+from fleethealth.core.model import (
+    HARDWARE_KINDS,
+    Decision,
+    Fleet,
+    Goal,
+    Journal,
+    Kind,
+    Machine,
+    Mark,
+    Signal,
+    State,
+    Survey,
+    Ticket,
+    Verdict,
+)
 from fleethealth.core.network import NetworkTriage
 from fleethealth.core.policy import Policy
 from fleethealth.core.reachability import Reachability
@@ -16,6 +30,7 @@ from fleethealth.core.triage import Triage
 
 # After a machine is back, its links can take this long to train.
 OUTAGE_GRACE_SECONDS = 120
+MAX_FAULTS_IN_RUNG = 20
 _MOVED_BY_A_SURVEY = ("boot_id", "sequence", "microseconds", "uptime")
 _NETWORK_KINDS = (Kind.LINK_FLAP, Kind.NIC_LOST)
 _WHEN = attrgetter("at")
@@ -31,6 +46,27 @@ def _is_out(machine: Machine, start: float, end: float) -> bool:
     return any(
         began <= end and (ended is None or start <= ended + OUTAGE_GRACE_SECONDS) for began, ended in machine.outages
     )
+
+
+def _is_past_rung(machine: Machine) -> bool:
+    """Only its burn-in and its return are left, and neither mends a new fault."""
+    goal = machine.repair.goal if machine.repair else None
+    return machine.state not in UNTOUCHED and goal in (Goal.BURN_IN, Goal.UNCORDON)
+
+
+def _place_release(machine: Machine) -> None:
+    """A release has only a time. It dismisses what the next survey finds from before then, and nothing later."""
+    treated, look = machine.treated, machine.look
+    is_released = machine.repair is None or machine.repair.released
+    if is_released and treated and treated.boot_id is None and look and look.uptime is not None and not look.error:
+        machine.treated = Mark.of(look, treated.at)
+
+
+def _keep_for_end_of_rung(machine: Machine, signal: Signal) -> None:
+    repair = machine.repair
+    if repair and repair.goal is Goal.RUNG and signal.kind in HARDWARE_KINDS and not signal.is_history:
+        others = [each for each in repair.faults_in_rung if each.id != signal.id or not signal.id]
+        repair.faults_in_rung = [*others, replace(signal, lines=(), excuse=None, is_new=False)][-MAX_FAULTS_IN_RUNG:]
 
 
 class Observer:
@@ -80,6 +116,7 @@ class Observer:
         }
         self._deliver(self.network.judge_ports(down, now), now, live=True)
         for machine in machines:
+            _place_release(machine)
             machine.expected_gpus = max(
                 machine.look.gpu_count if machine.look else 0, machine.expected_gpus if machine.verdict else 0
             )
@@ -96,7 +133,7 @@ class Observer:
 
     def _take(self, survey: Survey, now: float) -> bool:
         machine, look = self._fleet.machines[survey.machine], survey.look
-        before = machine.look
+        before, machine.needs_survey = machine.look, False
         if look.error:
             in_rung = machine.state is State.REMEDIATING and machine.claim is not None
             if in_rung or (machine.treated and survey.started_at <= machine.treated.at <= now):
@@ -117,16 +154,28 @@ class Observer:
         for gap in survey.gaps:
             if not (gap == REBOOT_GAP and was_taken_down):
                 self._journal.add(now, "gap", machine=machine.name, reason=gap)
+        # It may have been read before our own uncordon.
+        if not machine.repair and survey.started_at <= machine.since <= now:
+            look.cordon = None
         machine.look, machine.cursor = look, survey.cursor
+        self._adopt_hold(machine, look.hold, now)
         if survey.ranks is not None:
             take_reports(self._fleet, machine.name, survey.ranks, survey.started_at, now)
         return True
+
+    def _adopt_hold(self, machine: Machine, hold: Decision | None, now: float) -> None:
+        if hold and not (machine.hold or machine.is_second_name) and hold.at not in machine.released_holds:
+            machine.hold = hold
+            self._journal.notice(now, machine.name, f"held by {hold}, as is noted on the machine")
 
     def judge(self, signals: list[Signal], now: float) -> None:
         """The whole batch is judged, in the order in which it happened, before any machine is touched."""
         machines = self._fleet.machines
         for signal in signals:
-            signal.excuse = signal.excuse or self._excuse(signal, machines[signal.machine])
+            machine = machines[signal.machine]
+            if machine.repair and not signal.excuse:
+                _keep_for_end_of_rung(machine, signal)
+            signal.excuse = signal.excuse or self._excuse(signal, machine)
         self._triage.preview(signals, now)
         has_network = False
         for signal in sorted(signals, key=_WHEN):
@@ -150,6 +199,13 @@ class Observer:
         if has_network:
             self._judge_flapping_ports(now)
 
+    def judge_faults_in_rung(self, machine: Machine, now: float) -> None:
+        """Once a rung has ended, it is known which of the faults that were heard of meanwhile came after it."""
+        repair = machine.repair
+        if repair and repair.faults_in_rung and repair.goal is not Goal.RUNG:
+            faults, repair.faults_in_rung = repair.faults_in_rung, []
+            self.judge([replace(fault, machine=machine.name) for fault in faults], now)
+
     def _judge_flapping_ports(self, now: float) -> None:
         self._deliver(self.network.end_batch(now), now)
         while self.network.cleared:
@@ -167,6 +223,8 @@ class Observer:
         """Why a signal is no evidence, if it is none."""
         if signal.is_history:
             return "from before the first survey; not acted on"
+        if machine.is_second_name:
+            return "counted under the machine's other name"
         if signal.severity == "permanent":
             return None
         in_rung = machine.state is State.REMEDIATING and machine.claim is not None
@@ -228,7 +286,7 @@ class Observer:
         if standing:
             standing.demands_reboot = verdict.demands_reboot = verdict.demands_reboot or standing.demands_reboot
             standing.permanent = verdict.permanent = verdict.permanent or standing.permanent
-        if repair and machine.state is State.VALIDATING and verdict.rule == "T1":
+        if repair and _is_past_rung(machine) and verdict.rule == "T1":
             repair.relapse = repair.relapse or verdict
         if repair and machine.state in UNTOUCHED and verdict.rule == "T1":
             repair.released = False  # it now needs more than a test

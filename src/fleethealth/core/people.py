@@ -2,9 +2,19 @@
 
 from fleethealth.core.job_keeper import move_job, stop_job
 from fleethealth.core.job_model import JOB_ENDS, Job, JobSpec, JobState
-from fleethealth.core.model import Decision, Fleet, Goal, Journal, Machine, Mark, Repair, State, Verdict
+from fleethealth.core.model import Cordon, Decision, Fleet, Goal, Journal, Machine, Mark, Repair, State, Verdict
+from fleethealth.core.obstacles import obstacle, unknown_cordon
 from fleethealth.core.transitions import UNTOUCHED, move
 from fleethealth.errors import InputError
+
+RELEASED_HOLDS_KEPT = 10
+
+
+def _lift_hold(machine: Machine) -> None:
+    """It is remembered, or the next survey would find it noted on the machine and take it up again."""
+    noted = machine.look.hold if machine.look else None
+    ended = [hold.at for hold in (machine.hold, noted) if hold]
+    machine.hold, machine.released_holds = None, [*dict.fromkeys(machine.released_holds + ended)][-RELEASED_HOLDS_KEPT:]
 
 
 class Person:
@@ -16,7 +26,10 @@ class Person:
     def _machine(self, name: str) -> Machine:
         if name not in self._fleet.machines:
             raise InputError(f"there is no machine {name}; `fleethealth status` lists them")
-        return self._fleet.machines[name]
+        machine = self._fleet.machines[name]
+        if machine.renamed_to and machine.position is None:
+            raise InputError(f"{name} is now called {machine.renamed_to}; use that name")
+        return machine
 
     def _idle(self, machine: Machine) -> None:
         """A claim that has lapsed is no obstacle, or a dead controller would leave the person with no way out."""
@@ -64,6 +77,7 @@ class Person:
     def hold(self, name: str) -> str:
         machine = self._machine(name)
         self._note("hold", name)
+        _lift_hold(machine)
         machine.hold = self._decision
         ending = f" Its {machine.claim.step.action} has already started, and may finish." if machine.claim else ""
         return f"{name} is held: nothing is done to it until `fleethealth release`.{ending}"
@@ -75,8 +89,9 @@ class Person:
         self._idle(machine)
         self._note("retire", name)
         move(machine, State.RETIRED, f"retired by {self._decision}", self._journal, self._now)
-        machine.verdict = machine.repair = machine.hold = machine.silence = None
-        machine.capped = False
+        _lift_hold(machine)
+        machine.verdict = machine.repair = machine.silence = None
+        machine.capped = machine.needs_survey = False
         self._fleet.evidence.close(name)
         return f"{name} is retired: it holds no slot and is not surveyed. A cordon on it stays."
 
@@ -84,6 +99,8 @@ class Person:
         machine = self._machine(name)
         if machine.hold or machine.state in (State.QUARANTINED, State.RETIRED):
             raise InputError(f"{name} is {'held' if machine.hold else machine.state}; release it first")
+        if found := obstacle(machine):
+            raise InputError(f"{name}: {found.reason}; {found.fix}")
         if machine.state not in UNTOUCHED:
             return f"{name} is already being repaired."
         self._note("repair", name)
@@ -100,29 +117,36 @@ class Person:
         machine = self._machine(name)
         if machine.hold:
             self._note("release", name)
-            machine.hold = None
+            _lift_hold(machine)
             stands = " Its verdict stands; release it again to dismiss that." if machine.verdict else ""
             return f"{name} is no longer held.{stands}"
-        if machine.verdict is None and machine.state is not State.RETIRED:
+        cordon = unknown_cordon(machine)
+        if machine.verdict is None and machine.state is not State.RETIRED and cordon is None:
             raise InputError(f"{name} has no hold and no verdict, so there is nothing to release")
         self._idle(machine)
         self._note("release", name, dismissed=True)
         self._fleet.evidence.close(name)
         machine.expected_gpus, machine.equipment, machine.capped = 0, {}, False
-        if machine.state in UNTOUCHED and not (machine.repair and machine.repair.released):
+        if machine.is_replaced and machine.look:
+            machine.identity, machine.is_replaced = machine.look.identity, False
+        if machine.state in UNTOUCHED and not (cordon or (machine.repair and machine.repair.released)):
             # The person has seen only what was surveyed, and no burn-in will follow.
             look = machine.look
-            machine.verdict, machine.treated = None, Mark(look.at, look.boot_id, look.log_time) if look else None
+            machine.verdict, machine.treated = None, Mark.of(look, look.at) if look else None
             return f"The verdict on {name} is dismissed."
-        self._test_again(machine)
+        self._test_again(machine, cordon)
         return f"{name} returns to service if it passes a burn-in."
 
-    def _test_again(self, machine: Machine) -> None:
+    def _test_again(self, machine: Machine, cordon: Cordon | None) -> None:
         reason = f"released by {self._decision}"
         machine.verdict = Verdict(self._now, "machine", machine.name, "person", reason)
         machine.treated, machine.past_repairs = Mark(self._now), []
-        machine.repair = Repair(machine.epoch + 1, self._now, goal_since=self._now, released=True)
-        if machine.state is State.RETIRED:  # it gave up its slot, and queues for one
+        takes_over = cordon.owner if cordon else machine.repair.takes_over if machine.repair else None
+        machine.epoch = max(machine.epoch, cordon.epoch if cordon else 0)
+        machine.repair = Repair(
+            machine.epoch + 1, self._now, goal_since=self._now, released=True, takes_over=takes_over
+        )
+        if machine.state in (State.RETIRED, State.HEALTHY):  # it has no slot, and queues for one
             move(machine, State.CORDONED, reason, self._journal, self._now)
         elif machine.state not in UNTOUCHED:
             machine.repair.goal = Goal.BURN_IN

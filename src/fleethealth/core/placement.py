@@ -3,6 +3,7 @@
 from fleethealth.core import status
 from fleethealth.core.job_model import Group, Job, Offer
 from fleethealth.core.model import Fleet, Machine, State
+from fleethealth.core.obstacles import obstacle
 from fleethealth.core.policy import Policy
 from fleethealth.text import counted
 
@@ -22,10 +23,12 @@ class Placement:
 
     def _objection(self, machine: Machine) -> str | None:
         host, look, link = self._policy.hosts[machine.name], machine.look, self._job.spec.link
+        found = obstacle(machine)
         objections = {
             f"{host.scheduler} places its jobs": host.scheduler != "none",
             f"it is {machine.state}": machine.state is not State.HEALTHY,
             f"it is held by {machine.hold}": machine.hold,
+            found.reason if found else "": found,
             f"it is blamed: {machine.verdict and machine.verdict.reason}": machine.verdict,
             "it is intermittent, so its loss would not be noticed": host.intermittent,
             "it has not been surveyed": look is None,

@@ -4,12 +4,18 @@ import math
 from typing import Any, NamedTuple
 
 from fleethealth.core.job_status import describe_job
-from fleethealth.core.model import HOLDS_SLOT, Fleet, Machine, State
+from fleethealth.core.model import Fleet, Machine, State
+from fleethealth.core.obstacles import holds_slot, obstacle, unrecorded_cordon
 
 
 def _reasons(machine: Machine, port_blame: str | None) -> list[str]:
     look, repair, verdict = machine.look, machine.repair, machine.verdict
     reasons = [f"held by {machine.hold}"] if machine.hold else []
+    cordon = unrecorded_cordon(machine)
+    if found := obstacle(machine):
+        reasons += [found.reason, found.fix]
+    elif cordon:
+        reasons.append(f"cordoned by {cordon.owner}" + (f": {cordon.reason}" if cordon.reason else ""))
     if repair:
         reasons.append(machine.reason if machine.state is State.QUARANTINED or not verdict else verdict.reason)
         if machine.claim:
@@ -17,7 +23,7 @@ def _reasons(machine: Machine, port_blame: str | None) -> list[str]:
         elif repair.waiting_for and machine.state is not State.QUARANTINED:
             reasons.append(repair.waiting_for)
     elif verdict:
-        reasons.append(f"blamed by {verdict.rule} and still in service: {verdict.reason}")
+        reasons.append(f"blamed by {verdict.rule}{'' if cordon else ' and still in service'}: {verdict.reason}")
     if machine.capped:
         reasons.append("the cordon cap has been reached")
     if port_blame and not (verdict and verdict.blames == "port"):
@@ -45,6 +51,7 @@ def _needs_person(machine: Machine, port_blame: str | None) -> bool:
         or (repair.needs_person or machine.position is None if repair else machine.verdict is not None)
         or (look is not None and bool(look.error or look.problems) and not is_expected_off)
         or port_blame is not None
+        or obstacle(machine) is not None
     )
 
 
@@ -54,15 +61,18 @@ def _machine(machine: Machine, port_blame: str | None) -> dict[str, Any]:
     # Silence is the other axis, so a machine that has gone silent keeps the state that it was last seen in.
     keeps_state = silence is not None and machine.cursor is not None
     is_retired = machine.state is State.RETIRED
-    in_doubt = unseen or is_retired or bool(look and look.problems)
+    is_cordoned = machine.state is State.HEALTHY and unrecorded_cordon(machine) is not None
+    is_unknown = machine.state is State.HEALTHY and (machine.other_names or (unseen and not keeps_state))
+    in_doubt = unseen or is_retired or is_cordoned or is_unknown or machine.needs_survey or bool(look and look.problems)
     reachability = ("lost" if silence.lost else "unreachable") if silence else "reachable"
     return {
         "name": machine.name,
-        "state": "unknown" if machine.state is State.HEALTHY and unseen and not keeps_state else machine.state.value,
+        "state": "cordoned" if is_cordoned else "unknown" if is_unknown else machine.state.value,
         "reachability": "unknown" if look is None or is_retired else reachability,
         "reason": ("" if is_retired else "; ".join(_reasons(machine, port_blame))) or machine.reason,
         "health": "faulty" if machine.verdict or port_blame else "unknown" if in_doubt else "ok",
         "needs_person": _needs_person(machine, port_blame),
+        "other_names": machine.other_names,
         "held": machine.hold is not None,
         "ticket": machine.repair.ticket if machine.repair else None,
         "platform": look.platform if look else None,
@@ -97,7 +107,7 @@ def describe(fleet: Fleet, now: float) -> dict[str, Any]:
     shown = [machine for machine in fleet.machines.values() if machine.position is not None or machine.repair]
     shown.sort(key=lambda machine: (machine.position is None, machine.position, machine.name))
     jobs, links, ports = blamed(fleet, now)
-    holders = [machine for machine in shown if machine.state in HOLDS_SLOT]
+    holders = [machine for machine in shown if holds_slot(machine)]
     groups = {
         group: {"limit": limit, "used": sum(group in machine.groups for machine in holders)}
         for group, limit in fleet.group_budgets.items()

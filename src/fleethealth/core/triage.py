@@ -57,7 +57,7 @@ class Triage:
             earlier = errors.get(signal.gpu or "")
             if earlier is None or signal.at - earlier > self._settings.evidence_seconds:
                 earlier = errors[signal.gpu or ""] = signal.at
-            if signal.latest - earlier <= CONTAINED_REPEAT_SECONDS:
+            if abs(signal.latest - earlier) <= CONTAINED_REPEAT_SECONDS:
                 return []
             reason = f"repeated {reason}"
         for job in self._evidence.jobs_seen_on(signal.machine):

@@ -32,6 +32,7 @@ BREAKAGES = {
 }
 _XID = re.compile(r"(NVRM: Xid \([^)]*\): \d+), (?:pid=[^,]*, )?(?:name=[^,]*, )?")
 _NOTIFIER = re.compile(r"(error notifier set to \d+ for ch \d+).*")
+_MACHINE_ID = "5f0c6a0e8d3b4c1f9a7e2b6d4c8f1a3e\n"
 _SESSION = "/user.slice/user-1000.slice/session-1.scope"
 _FIRST_SERVICE_PID, _FIRST_JOB_PID = 900, 40000
 
@@ -45,6 +46,7 @@ class Machine:
         self.silent_flag, self.reboot_flag = self.folder / "silent", self.folder / "rebooting"
         self.halt_flag = self.folder / "halted"
         self.serial = str(zlib.crc32(name.encode()))
+        self.mac_address = "48:b0:" + int(self.serial).to_bytes(4).hex(":")
         self.usb_port = f"1-{self.serial[-4:].lstrip('0') or 1}"
         self.board = BOARDS[(self.folder / "board").read_text()]
 
@@ -86,7 +88,8 @@ class Machine:
         """Lay down a fresh root filesystem."""
         for folder in ("/etc", "/var", "/usr"):
             shutil.rmtree(self.path(folder), ignore_errors=True)
-        for path, text in {"/etc/hostname": self.name, **self.board.files}.items():
+        # As if from one image, which is how a fleet is usually installed.
+        for path, text in {"/etc/hostname": self.name, "/etc/machine-id": _MACHINE_ID, **self.board.files}.items():
             self.write(path, text)
         with self.hardware() as hardware:
             hardware["units"] = {}
@@ -124,6 +127,7 @@ class Machine:
             for name, text in {"vendor": "0x10de", "device": board.pci_device, "class": "0x030200"}.items():
                 self.write(f"/sys/bus/pci/devices/{board.pci_address}/{name}", f"{text}\n")
         port = {"type": 1, "device/enable": 1, "carrier": 1, "operstate": "up", "speed": 25000}
+        port.update(address=self.mac_address, addr_assign_type=0)
         for name, value in {**port, "carrier_changes": 1, "carrier_up_count": 1, "carrier_down_count": 0}.items():
             self.write(f"/sys/class/net/{board.interface}/{name}", f"{value}\n")
         with self.hardware() as hardware:
@@ -132,6 +136,8 @@ class Machine:
         self.log(["Linux version 6.8.12 (an emulated machine)", board.link_lines[0] + board.link_lines[2]])
         if board.flash_name:
             self.write("/proc/device-tree/serial-number", f"{self.serial}\0")
+        else:
+            self.write("/sys/class/dmi/id/product_uuid", f"{uuid.uuid5(uuid.NAMESPACE_OID, self.serial)}\n")
         self._show_on_usb("7020")
         for unit, service in hardware["units"].items():
             if service["enabled"]:

@@ -52,13 +52,17 @@ class Store:
     @classmethod
     def scratch_copy(cls, backend: Backend) -> Self:
         """The fleet's state in memory, for check mode. The store itself is not made, migrated or written."""
-        copy = cls.open(Sqlite(None))
+        copy = cls(Sqlite(None))
         if cls._is_made(backend):
-            with cls(backend, read_only=True)._connection(False) as source, copy._connection(True) as target:
-                for table in (schema.documents, schema.machines, schema.signals):
-                    target.execute(table.delete())
-                    for rows in source.execute(select(table)).mappings().partitions(PAGE):
-                        target.execute(table.insert(), [dict(row) for row in rows])
+            original = cls(backend, read_only=True)
+            with original._connection(False) as source:
+                copy._migrate(to=str(original._revision(source)))
+                with copy._connection(True) as target:
+                    for table in (schema.documents, schema.machines, schema.signals):
+                        target.execute(table.delete())
+                        for rows in source.execute(select(table)).mappings().partitions(PAGE):
+                            target.execute(table.insert(), [dict(row) for row in rows])
+        copy._migrate()
         return copy
 
     def keep_connections(self) -> None:

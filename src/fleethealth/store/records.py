@@ -60,6 +60,13 @@ class Records:
         for name, machine in fleet.machines.items():
             self._put(machines, name, _MACHINE.dump_json(machine).decode())
 
+    def swap_history(self, one: str, other: str) -> None:
+        """Two machines' signals and events change places, as their records have. An event's text keeps its name."""
+        for column in (signals.c.machine, events.c.subject):
+            # By way of a name that no host can have, since a signal's key must stay unique.
+            for old, new in ((one, ""), (other, one), ("", other)):
+                self._connection.execute(column.table.update().where(column == old).values({column: new}))
+
     def stored_signal(self, signal: Signal) -> Signal | None:
         """The same incident, as an earlier survey saw it."""
         body = self._connection.scalar(_FIND_SIGNAL, {"machine": signal.machine, "id": signal.id})
