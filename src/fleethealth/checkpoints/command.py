@@ -9,15 +9,20 @@ import logging
 import os
 import sys
 import time
-from typing import Any, Sequence
+from typing import Any, NoReturn, Sequence
 
 from .epochs import ACCOUNT_FOLDER, assigned_epoch, take_lease
-from .errors import CheckpointError
+from .errors import CheckpointError, without_secrets
 from .store import KEEP, Checkpoint, Reader, Writer
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_secrets(message))
+
+
 def _parser(program: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         program,
         description="Checkpoints that a stale copy of a job cannot overwrite.",
         epilog="Exit status: 0 done; 1 failed; 2 wrong call; 4 fenced, so stop.",
@@ -43,6 +48,7 @@ def _parser(program: str) -> argparse.ArgumentParser:
         verb.add_argument("--rank", default=0, help="whose part it is, from 0")
     put.add_argument("--step", required=True)
     put.add_argument("--ranks", default=1, help="how many parts the step has")
+    get.add_argument("--ranks", help="how many parts the job's steps will have; makes the first of them quicker")
     put.add_argument("--keep", default=KEEP, help="how many steps to keep (%(default)s)")
     get.add_argument("--if-any", action="store_true", help="where nothing was ever saved, exit with 0")
     epoch.add_argument("--lease", metavar="NAME", help="take this Kubernetes Lease; do so once, as the pod starts")
@@ -55,16 +61,39 @@ def _line(found: Checkpoint) -> str:
     return f"step {found.step}, epoch {found.epoch}, ranks {found.ranks}, {found.size} bytes, saved {saved_at}"
 
 
+def _lacks_directory(store: str) -> bool:
+    return "://" not in store and not os.path.isdir(os.path.expanduser(store))
+
+
 def _get(given: argparse.Namespace) -> tuple[Any, str]:
     reader = Reader(given.store, given.job, rank=given.rank)
     # A job that only reads another's checkpoints must not fence it with an epoch of its own.
     is_own = os.environ.get("FLEETHEALTH_EPOCH") and os.environ.get("FLEETHEALTH_JOB", reader.job) == reader.job
-    if given.epoch is not None or is_own:
-        Writer(given.store, given.job, given.epoch)
+    is_there = not _lacks_directory(given.store)
+    if is_there and (given.epoch is not None or is_own):
+        share = {"rank": given.rank, "ranks": given.ranks} if given.ranks else {}
+        Writer(given.store, given.job, given.epoch, **share)
     found = reader.restore(given.path)
+    if found and not is_there:
+        return _get(given)  # it has appeared meanwhile, and has yet to be fenced
     if not (found or given.if_any):
-        raise CheckpointError(f"{given.store} has no checkpoint of job {reader.job}; check both, or give --if-any")
+        store = without_secrets(given.store)
+        raise CheckpointError(f"{store} has no checkpoint of job {reader.job}; check both, or give --if-any")
+    if not is_there:
+        logging.warning("there is no directory %s; unless this is a first start, check that it is mounted", given.store)
     return (found._asdict(), f"restored {_line(found)}") if found else (None, "there is no checkpoint yet")
+
+
+def _put(given: argparse.Namespace) -> tuple[Any, str]:
+    writer = Writer(given.store, given.job, given.epoch, rank=given.rank, ranks=given.ranks, keep=given.keep)
+    writer.save(given.step, given.path)
+    step, epoch = int(given.step), writer.epoch
+    text = f"saved step {step} in epoch {epoch}"
+    if writer.ranks > 1:
+        text += f" for rank {writer.rank}; it counts once all {writer.ranks} ranks have saved it"
+    elif (step, epoch) not in ((each.step, each.epoch) for each in writer.checkpoints()):
+        raise CheckpointError(f"step {step} was pushed out at once by later ones; check what else saves this job")
+    return {"step": step, "epoch": epoch}, text
 
 
 def _perform(given: argparse.Namespace) -> tuple[Any, str]:
@@ -74,14 +103,12 @@ def _perform(given: argparse.Namespace) -> tuple[Any, str]:
     if given.verb == "get":
         return _get(given)
     if given.verb == "put":
-        writer = Writer(given.store, given.job, given.epoch, rank=given.rank, ranks=given.ranks, keep=given.keep)
-        writer.save(given.step, given.path)
-        return {"step": int(given.step), "epoch": writer.epoch}, f"saved step {given.step} in epoch {writer.epoch}"
+        return _put(given)
     reader = Reader(given.store, given.job)
     if given.verb == "probe":
         identity, epoch = reader.probe()
         return {"identity": identity, "epoch": epoch}, f"store {identity}, epoch {epoch}"
-    if "://" not in given.store and not os.path.isdir(os.path.expanduser(given.store)):
+    if _lacks_directory(given.store):
         raise CheckpointError(f"there is no directory {given.store}; check the path, and that it is mounted")
     found, epoch = reader.checkpoints(), reader.current_epoch()
     text = "\n".join([*map(_line, found), f"The job is in epoch {epoch}."]) if found else "There is no checkpoint."

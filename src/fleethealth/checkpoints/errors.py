@@ -3,6 +3,13 @@
 
 from __future__ import annotations
 
+import re
+
+
+def without_secrets(text: str) -> str:
+    """Leaves out the user, the password and the query of each URL in it."""
+    return re.sub(r"(://[^\s?]*)\?\S+", r"\1?***", re.sub(r"://\S*@", "://***@", text))
+
 
 class CheckpointError(Exception):
     """The store could not be used. It holds what it held before."""
@@ -12,6 +19,10 @@ class CheckpointError(Exception):
 
 class UsageError(CheckpointError):
     exit_status = 2
+
+
+class NoSpaceError(CheckpointError):
+    """The store's disk, or its quota, is full."""
 
 
 class DamagedError(CheckpointError):

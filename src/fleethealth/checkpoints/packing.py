@@ -9,11 +9,12 @@ import shutil
 import tarfile
 import zlib
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Callable, Iterator
 
 from .backend import CHUNK_BYTES, Read, Write
 from .errors import DamagedError, UsageError
 from .index import Part
+from .scratch import SCRATCH_PREFIX
 
 
 class Sink(io.RawIOBase):
@@ -59,14 +60,35 @@ def _files_only(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
-def pack(path: Path, sink: Sink) -> None:
-    """Links are followed, since what they lead to may not be on the next machine."""
-    if path.is_dir():
-        with tarfile.TarFile(mode="w", fileobj=sink, dereference=True, copybufsize=CHUNK_BYTES) as archive:
-            archive.add(path, ".", filter=_files_only)
-    else:
+def _never(_path: Path) -> bool:
+    return False
+
+
+def _walk(path: Path, is_store: Callable[[Path], bool], above: tuple[os.stat_result, ...] = ()) -> Iterator[Path]:
+    yield path
+    if not path.is_dir():
+        return
+    if is_store(path):
+        raise UsageError(f"{path} leads to the store, which would be saved into itself; keep the two apart")
+    if any(os.path.samestat(path.stat(), each) for each in above):
+        raise UsageError(f"{path} leads back to a folder that holds it; leave that link out of the checkpoint")
+    for child in sorted(path.iterdir()):
+        if not (child.name.startswith(SCRATCH_PREFIX) and child.is_dir()):
+            yield from _walk(child, is_store, (*above, path.stat()))
+
+
+def pack(path: Path, sink: Sink, is_store: Callable[[Path], bool] = _never) -> int:
+    """Returns how many bytes its files hold. Links are followed: what they lead to may not be on the next machine."""
+    if not path.is_dir():
         with open(path, "rb") as file:
             shutil.copyfileobj(file, sink, CHUNK_BYTES)
+        return sink.size
+    members = list(_walk(path, is_store))
+    with tarfile.TarFile(mode="w", fileobj=sink, dereference=True, copybufsize=CHUNK_BYTES) as archive:
+        for member in members:
+            name = "/".join([".", *member.relative_to(path).parts])
+            archive.add(member, name, recursive=False, filter=_files_only)
+        return sum(each.size for each in archive.getmembers())
 
 
 def _unpack_folder(source: Source, folder: Path) -> None:
@@ -75,6 +97,8 @@ def _unpack_folder(source: Source, folder: Path) -> None:
             name = PurePosixPath(member.name)
             if name.is_absolute() or ".." in name.parts or not (member.isfile() or member.isdir()):
                 raise DamagedError(f"it holds {member.name!r}, which would not be a file within it")
+            if any(each.startswith(SCRATCH_PREFIX) for each in (name if member.isdir() else name.parent).parts):
+                continue
             if content := archive.extractfile(member):
                 with open(folder / name, "xb") as file:
                     shutil.copyfileobj(content, file, 1 << 16)
@@ -96,10 +120,11 @@ def unpack(source: Source, is_folder: bool, draft: Path) -> None:
     source.verify()
 
 
-def move_in(draft: Path, path: Path) -> None:
-    """Files of the same names are replaced. Nothing else that a folder holds is touched."""
+def move_in(draft: Path, path: Path, is_store: Callable[[Path], bool] = _never) -> None:
+    """Files of the same names are replaced. Nothing else that a folder holds is touched, and never the store."""
     if draft.is_dir() and path.is_dir():
         for name in os.listdir(draft):
-            move_in(draft / name, path / name)
+            if not is_store(path / name):
+                move_in(draft / name, path / name, is_store)
     else:
         os.replace(draft, path)

@@ -8,11 +8,14 @@ import uuid
 from typing import Any, Callable, Iterator
 
 from .backend import Backend, Read, Write
-from .errors import CheckpointError, DamagedError, UsageError
+from .errors import CheckpointError, DamagedError, NoSpaceError, UsageError, without_secrets
+from .index import place_of
 
 # An upload has at most 10,000 pieces, so each thousand are twice the size of the last.
 FIRST_PIECE_BYTES = 16 << 20
 _LOST_THE_RACE = ("PreconditionFailed", "ConditionalRequestConflict")
+# MinIO's, and Ceph's.
+_FULL = ("XMinioStorageFull", "XMinioAdminBucketQuotaExceeded", "QuotaExceeded")
 
 
 class S3(Backend):
@@ -23,7 +26,7 @@ class S3(Backend):
         except ImportError as error:
             raise UsageError("an S3 store needs boto3: pip install 'boto3>=1.36'") from error
         self._errors, self._bucket, self._prefix = botocore.exceptions, bucket, prefix
-        self._is_proven = False
+        self._url, self._is_proven = without_secrets(f"s3://{bucket}/{prefix}"), False
         with self._explaining():
             self._client = boto3.session.Session().client("s3")
 
@@ -32,10 +35,13 @@ class S3(Backend):
         try:
             yield
         except (self._errors.BotoCoreError, self._errors.ClientError, ValueError) as error:
+            said = f"cannot use {self._url}: {without_secrets(str(error))}"
+            if isinstance(error, self._errors.ClientError) and error.response.get("Error", {}).get("Code") in _FULL:
+                raise NoSpaceError(f"{said}; make room there") from None
+            # Not chained, since a traceback would print the endpoint's URL whole.
             raise CheckpointError(
-                f"cannot use s3://{self._bucket}/{self._prefix}: {error}; "
-                "check the bucket, the AWS credentials, AWS_ENDPOINT_URL, and that boto3 is 1.36 or later"
-            ) from error
+                f"{said}; check the bucket, the AWS credentials, AWS_ENDPOINT_URL, and that boto3 is 1.36 or later"
+            ) from None
 
     def _call(self, method: str, name: str, unless: tuple[str, ...] = (), **arguments: Any) -> Any:
         """None for an error whose code is in `unless`."""
@@ -51,6 +57,14 @@ class S3(Backend):
         found = self._call("get_object", "index", ("NoSuchKey",))
         with self._explaining():
             return (found["Body"].read(), found["ETag"]) if found else (None, None)
+
+    def _get(self, name: str, **arguments: Any) -> bytes | None:
+        found = self._call("get_object", name, ("NoSuchKey", "InvalidRange"), **arguments)
+        with self._explaining():
+            return bytes(found["Body"].read()) if found else None
+
+    def read_index_end(self, size: int) -> bytes:
+        return self._get("index", Range=f"bytes=-{size}") or b""
 
     def _prove_conditions(self) -> None:
         """Some servers take the headers and ignore them, and there nothing would be fenced."""
@@ -101,7 +115,7 @@ class S3(Backend):
     def opening(self, part: str) -> Iterator[Read]:
         found = self._call("get_object", f"parts/{part}", ("NoSuchKey",))
         if found is None:
-            raise DamagedError(f"s3://{self._bucket}/{self._prefix}/parts/{part} is missing")
+            raise DamagedError(f"parts/{part} is missing from {self._url}")
 
         def read(size: int) -> bytes:
             with self._explaining():
@@ -110,12 +124,45 @@ class S3(Backend):
         with contextlib.closing(found["Body"]):
             yield read
 
-    def parts(self) -> list[str]:
+    def _names(self, folder: str) -> list[str]:
         with self._explaining():
             pages = self._client.get_paginator("list_objects_v2").paginate(
-                Bucket=self._bucket, Prefix=f"{self._prefix}/parts/"
+                Bucket=self._bucket, Prefix=f"{self._prefix}/{folder}/"
             )
             return [each["Key"].rpartition("/")[2] for page in pages for each in page.get("Contents", ())]
 
+    def parts(self) -> list[str]:
+        return self._names("parts")
+
     def delete(self, part: str) -> None:
         self._call("delete_object", f"parts/{part}")
+
+    def keep(self, part: str) -> None:
+        self._call("put_object", f"kept/{part}", Body=b"")
+
+    def kept(self) -> list[str]:
+        return self._names("kept")
+
+    def add_note(self, name: str, body: bytes) -> bool:
+        return self._call("put_object", f"notes/{name}", _LOST_THE_RACE, Body=body, IfNoneMatch="*") is not None
+
+    def read_note(self, name: str) -> bytes | None:
+        return self._get(f"notes/{name}")
+
+    def notes(self) -> list[str]:
+        return self._names("notes")
+
+    def delete_note(self, name: str) -> None:
+        self._call("delete_object", f"notes/{name}")
+
+    def clear_unfinished(self, epoch: int) -> None:
+        folder = f"{self._prefix}/parts"
+        # It takes a right that may not have been given. MinIO lists no uploads under a prefix, so none is named.
+        with contextlib.suppress(CheckpointError), self._explaining():
+            for page in self._client.get_paginator("list_multipart_uploads").paginate(Bucket=self._bucket):
+                for upload in page.get("Uploads", ()):
+                    parent, _slash, part = upload["Key"].rpartition("/")
+                    if parent == folder and (place := place_of(part)) and place[0] < epoch:
+                        self._call(
+                            "abort_multipart_upload", f"parts/{part}", ("NoSuchUpload",), UploadId=upload["UploadId"]
+                        )

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Saving and restoring one job's checkpoints.
+"""Saving one job's checkpoints.
 
 A part is uploaded under a name of its own, and counts only once the index names it. The swap of the index is also
 the check of the epoch, so an upload that began before a takeover cannot land after it.
@@ -10,161 +10,31 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-import random
-import re
-import tarfile
-import tempfile
 import time
 import uuid
 from pathlib import Path
-from typing import IO, Callable, Iterator, NamedTuple, Union, cast
+from typing import IO, Iterator, cast
 
-from .backend import Backend
-from .directory import Directory
+from . import index_file
 from .epochs import assigned_epoch, whole_number
-from .errors import CheckpointError, DamagedError, FencedError, UsageError
-from .index import PART_NAME, Entry, Index, Part, is_whole
-from .packing import Sink, Source, move_in, pack, unpack
-from .s3 import S3
+from .errors import CheckpointError, DamagedError, FencedError, NoSpaceError, UsageError
+from .gathering import Gathering, clear_notes
+from .index import FEW_RANKS, Entry, Index, Part, Summary
+from .packing import Sink, pack
+from .reader import JOB_NAME, Checkpoint, PathName, Reader
+from .takeover import take_over
+
+__all__ = ["JOB_NAME", "KEEP", "SWAP_SECONDS", "UNFINISHED_STEPS", "Checkpoint", "PathName", "Reader", "Writer"]
 
 KEEP = 3
 UNFINISHED_STEPS = 5
-SWAP_SECONDS = 600
-JOB_NAME = re.compile(r"\w[\w.-]{0,99}", re.A)
-PathName = Union[str, "os.PathLike[str]"]
+SWAP_SECONDS = index_file.SWAP_SECONDS
 _log = logging.getLogger(__package__)
 
 
-class Checkpoint(NamedTuple):
-    step: int
-    epoch: int
-    ranks: int
-    size: int
-    saved_at: float
-
-
-def _checkpoint(entry: Entry) -> Checkpoint:
-    size = sum(part.size for part in entry.parts if part)
-    return Checkpoint(entry.step, entry.epoch, len(entry.parts), size, entry.saved_at)
-
-
-def _backend(location: str, job: str) -> Backend:
-    scheme, separator, rest = location.partition("://")
-    if not separator:
-        return Directory(Path(os.path.expanduser(location)).absolute() / job)
-    bucket, _slash, prefix = rest.partition("/")
-    if scheme != "s3" or not bucket:
-        raise UsageError("the checkpoint store must be a directory, or s3://BUCKET/PREFIX")
-    return S3(bucket, f"{prefix.strip('/')}/{job}".lstrip("/"))
-
-
-def _given(value: PathName | None, variable: str, what: str) -> str:
-    given = os.environ.get(variable, "") if value is None else os.fspath(value)
-    if not given:
-        raise UsageError(f"no {what} was named; name one, or set {variable}")
-    return given
-
-
-class Reader:
-    """Looks and restores, and fences nobody. A job that resumes must use a Writer."""
-
-    def __init__(self, store: PathName | None = None, job: str | None = None, *, rank: int = 0) -> None:
-        location = _given(store, "FLEETHEALTH_CHECKPOINTS", "checkpoint store")
-        self.job, self.rank = _given(job, "FLEETHEALTH_JOB", "job"), whole_number(rank, "the rank")
-        if not JOB_NAME.fullmatch(self.job):
-            raise UsageError(f"{self.job!r} cannot name a job; use up to 100 letters, digits, dots, - and _")
-        self._backend, self._where = _backend(location, self.job), f"job {self.job} in {location}"
-
-    def _read(self) -> tuple[Index, object]:
-        body, token = self._backend.read_index(is_whole)
-        if body is None and any(map(PART_NAME.fullmatch, self._backend.parts())):
-            body, token = self._backend.read_index(is_whole)  # a first writer may have made both since
-            if body is None:
-                raise DamagedError(
-                    f"{self._where} has parts and no index; restore that, or remove them to start afresh"
-                )
-        return Index() if body is None else Index.parse(body, self._where), token
-
-    def _update(self, change: Callable[[Index], object]) -> Index:
-        """`change` may be called again on an index that already has its effect."""
-        deadline, wait = time.monotonic() + SWAP_SECONDS, 0.005
-        while time.monotonic() < deadline:
-            index, token = self._read()
-            held = index.part_names()
-            change(index)
-            index.revision += 1
-            if self._backend.swap_index(token, index.dump()):
-                for name in held - index.part_names():
-                    self._discard(name)
-                return index
-            time.sleep(random.SystemRandom().uniform(0, wait))  # the job's own generator must not be moved on
-            wait = min(2 * wait, 2)
-        raise CheckpointError(f"{self._where} was too busy to be written for {SWAP_SECONDS} s; save less often")
-
-    def _discard(self, part: str) -> None:
-        with contextlib.suppress(CheckpointError):  # the next epoch clears it away
-            self._backend.delete(part)
-
-    def current_epoch(self) -> int:
-        return self._read()[0].epoch
-
-    def probe(self) -> tuple[str, int]:
-        """Proves that the store can be written, and changes no checkpoint. Returns its identity and its epoch."""
-        index = self._update(lambda _index: None)
-        return index.identity, index.epoch
-
-    def checkpoints(self) -> list[Checkpoint]:
-        """Those for which every rank's part is in, oldest first."""
-        return [_checkpoint(entry) for entry in self._read()[0].complete()]
-
-    def _fetch(self, entry: Entry, path: Path, checks_all_ranks: bool) -> None:
-        own = entry.parts[self.rank] if self.rank < len(entry.parts) else None
-        if own is None:
-            raise UsageError(
-                f"step {entry.step} has {len(entry.parts)} ranks, so there is no part for rank {self.rank}"
-            )
-        if path.exists() and (not path.is_dir() if own.is_folder else not path.is_file()):
-            raise UsageError(f"step {entry.step} is a {'folder' if own.is_folder else 'file'}, and {path} is not")
-        for part in entry.parts if checks_all_ranks else ():
-            if part and part is not own:
-                with self._backend.opening(part.name) as read:
-                    Source(read, part).verify()
-        beside = path if path.is_dir() else path.parent
-        beside.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".restoring-", dir=beside) as scratch:
-            with self._backend.opening(own.name) as read:
-                unpack(Source(read, own), own.is_folder, Path(scratch, "draft"))
-            move_in(Path(scratch, "draft"), path)
-
-    def _give_up_on(self, entry: Entry, damage: DamagedError) -> None:
-        raise damage
-
-    def restore(self, path: PathName, *, checks_all_ranks: bool = True) -> Checkpoint | None:
-        """Put this rank's part of the latest whole checkpoint at `path`. None only if nothing was ever saved.
-
-        Each rank reads every part, so that all fall back to the same step. Without `checks_all_ranks` it reads only
-        its own, and raises DamagedError instead of falling back alone.
-        """
-        damaged: list[Entry] = []
-        while entries := [each for each in self._read()[0].complete() if each not in damaged]:
-            entry = entries[-1]
-            try:
-                self._fetch(entry, Path(os.path.realpath(path)), checks_all_ranks)
-                return _checkpoint(entry)
-            except (OSError, tarfile.TarError) as error:
-                raise CheckpointError(f"cannot restore to {path}: {error}; check the path and its disk") from error
-            except CheckpointError as error:
-                if entry not in self._read()[0].entries:
-                    continue  # newer ones pushed it out while it was read
-                if not isinstance(error, DamagedError):
-                    raise
-                _log.warning("step %d of %s is DAMAGED, and is passed over: %s", entry.step, self._where, error)
-                if not checks_all_ranks and len(entry.parts) > 1:
-                    self._give_up_on(entry, error)
-                damaged.append(entry)
-        if damaged:
-            raise DamagedError(f"every checkpoint of {self._where} is damaged; restore it, or use a new job name")
-        return None
+def _warn_of_unfinished(steps: int) -> None:
+    if steps > UNFINISHED_STEPS:
+        _log.warning("%d steps lack a rank's part, so none counts; is the count of ranks right?", steps)
 
 
 class Writer(Reader):
@@ -188,26 +58,43 @@ class Writer(Reader):
         self.ranks, self.keep = whole_number(ranks, "the count of ranks"), whole_number(keep, "the count to keep")
         if not (self.rank < self.ranks <= 100_000 and self.keep):
             raise UsageError("ranks are numbered from 0 to one less than their count, and at least 1 must be kept")
-        found = self._read()[0]
-        self._require_current(found)
-        if found.epoch < self.epoch or not found.revision:
-            self._update(self._fence)
-            self._sweep(self._update(self._fence))
+        found = self._open()
+        self._file.identity = found.identity
+        self._highest_step = found.latest[1] if found.latest and found.latest[0] == self.epoch else 0
+        # Those that it has handed over, and that were not complete when it last looked.
+        self._handed_over: set[int] = set()
+        self._gathering = None
+        if self.ranks > FEW_RANKS:
+            self._gathering = Gathering(self._backend, self._where, found.identity, self.epoch, self.rank, self.ranks)
+            self._gathering.join()
 
-    def _require_current(self, index: Index) -> None:
-        if index.epoch > self.epoch:
-            raise FencedError(self.job, self.epoch, index.epoch)
+    def _open(self) -> Summary:
+        found = self._summary()
+        marked = self._backend.marked_epoch(found.identity)
+        is_fenced = found.epoch == self.epoch and marked in (None, self.epoch)
+        # A store that has yet to be made is in epoch 0 too.
+        if is_fenced and (self.epoch or found.latest):
+            return found
+        return take_over(self._backend, self._file, self.epoch, self._fence).summary()
+
+    def _summary(self) -> Summary:
+        """Raises FencedError if the job has been started elsewhere."""
+        found = (self.ranks > FEW_RANKS and self._file.stored_summary()) or self._read().content.summary()
+        self._require_current(found)
+        self._remember(found)
+        return found
+
+    def _remember(self, found: Summary) -> None:
+        if self._mount and found.latest:
+            self._mount.note_saved()
+
+    def _require_current(self, found: Index | Summary) -> None:
+        if (current := self._file.current_epoch(found)) > self.epoch:
+            raise FencedError(self.job, self.epoch, current)
 
     def _fence(self, index: Index) -> None:
         self._require_current(index)
         index.fence(self.epoch)
-
-    def _sweep(self, index: Index) -> None:
-        """What older epochs left half done can never be named by the index now."""
-        for name in set(self._backend.parts()) - index.part_names():
-            match = PART_NAME.fullmatch(name)
-            if match and int(match[1]) < index.epoch:
-                self._discard(name)
 
     def _give_up_on(self, entry: Entry, damage: DamagedError) -> None:
         def forget(index: Index) -> None:
@@ -215,47 +102,109 @@ class Writer(Reader):
             if len(index.complete()) > 1:
                 index.entries = [each for each in index.entries if each != entry]
 
-        self._update(forget)
+        self._file.update(forget)
         raise DamagedError(f"step {entry.step} is damaged ({damage}); start all ranks again, from the one before")
 
     def check(self) -> None:
         """Raises FencedError if the job has been started elsewhere."""
-        self._require_current(self._read()[0])
+        self._summary()
 
-    def _commit(self, step: int, part: Part) -> None:
-        tries = 0
+    def _refuse_if_too_low(self, step: int) -> None:
+        if step < self._highest_step:
+            index = self._read().content
+            if (self.epoch, step) < index.lowest_kept(self.keep):
+                raise UsageError(
+                    f"step {step} is not saved: it is behind step {index.complete()[-1].step} of the same epoch, "
+                    f"and only the highest {self.keep} are kept; to go back, take a new epoch"
+                )
+
+    def _require_parts(self, entry: Entry, revision: int) -> None:
+        """A step that lacks one must not push out one that is whole."""
+        missing = {part.name for part in entry.parts if part} - set(self._backend.parts())
+        # If the index has moved on, the swap will fail anyway.
+        if missing and self._read().content.revision == revision:
+            raise CheckpointError(
+                f"step {entry.step} is not saved: its part {min(missing)} has gone from {self._where}; "
+                "check what else deletes files there"
+            )
+
+    def _enter(self, step: int, part: Part, others: dict[int, Part]) -> Index:
+        is_retry = False
 
         def add(index: Index) -> None:
-            nonlocal tries
+            nonlocal is_retry
             self._fence(index)
-            tries += 1
-            # An earlier try may have landed after all, and its part may since have been pushed out.
-            if tries == 1 or (part.name not in index.part_names() and part.name in self._backend.parts()):
-                index.add(step, self.rank, self.ranks, part, time.time(), self.keep)
+            # An earlier try, or the rank that carried it, may have entered it, and it may since have been pushed out.
+            is_entered = part.name in index.part_names() or (is_retry and part.name not in self._backend.parts())
+            is_retry = True
+            if not is_entered and (self.epoch, step) >= index.lowest_kept(self.keep):
+                entry = index.add_with_others(step, self.rank, self.ranks, part, others, time.time(), self.keep)
+                if entry.is_complete:
+                    self._require_parts(entry, index.revision)
 
-        index = self._update(add)
-        if part.name not in index.part_names():
-            self._discard(part.name)
-        latest = max((each.place for each in index.complete()), default=(0, 0))
-        if latest > (self.epoch, step):
-            _log.warning("step %d is behind step %d of the same epoch, which a restore will give", step, latest[1])
-        if (unfinished := len(index.entries) - len(index.complete())) > UNFINISHED_STEPS:
-            _log.warning("%d steps lack a rank's part, so none counts; is the count of ranks right?", unfinished)
+        try:
+            return self._file.update(add)
+        except NoSpaceError:
+            if part.name not in self._read().content.part_names() and not self._gathering:
+                self._file.discard([part.name])
+            raise
+
+    def _commit(self, step: int, part: Part, others: dict[int, Part]) -> None:
+        index = self._enter(step, part, others)
+        self._remember(found := index.summary())
+        names, lowest_kept = index.part_names(), index.lowest_kept(self.keep)
+        if part.name in index.complete_part_names():
+            replaced = {each.name for each in others.values()} - names
+            self._file.discard(replaced | self._file.leftovers(index, lowest_kept))
+            if self._gathering:
+                clear_notes(self._backend, index.identity, lowest_kept)
+        if part.name not in names:
+            self._file.discard([part.name])
+            _log.warning("step %d was not kept: another save overtook it on its way", step)
+        elif found.latest and found.latest > (self.epoch, step):
+            _log.warning(
+                "step %d is behind step %d of the same epoch, which a restore will give", step, found.latest[1]
+            )
+        _warn_of_unfinished(len(index.entries) - len(index.complete()))
+
+    def _submit(self, step: int, part: Part) -> None:
+        if self._gathering is None:
+            return self._commit(step, part, {})
+        climb = self._gathering.climb(step, part)
+        # Only the index can tell what becomes of a step that is behind, or is saved again.
+        latest = self._summary().latest or (0, 0)
+        if not (climb.is_handed_over and latest < (self.epoch, step) and self._gathering.has_all_ranks()):
+            return self._commit(step, part, climb.parts or {})
+        self._handed_over = {each for each in (*self._handed_over, step) if (self.epoch, each) > latest}
+        return _warn_of_unfinished(len(self._handed_over))
 
     @contextlib.contextmanager
     def _saving(self, step: int, is_folder: bool) -> Iterator[Sink]:
         step = whole_number(step, "the step")
         name = f"{self.epoch}-{step}-{self.rank}-{uuid.uuid4().hex}"
         self.check()
+        self._refuse_if_too_low(step)
         try:
             with self._backend.creating(name) as write, Sink(write) as sink:
                 yield sink
         except BaseException as error:
-            self._discard(name)
+            self._file.discard([name])
             if isinstance(error, CheckpointError):
                 self.check()  # the new holder may have cleared the upload away
             raise
-        self._commit(step, Part(name, sink.size, sink.crc32, is_folder))
+        try:
+            self._submit(step, Part(name, sink.size, sink.crc32, is_folder))
+        except FencedError:
+            self._discard_if_never_entered(name)
+            raise
+        self._highest_step = max(self._highest_step, step)
+
+    def _discard_if_never_entered(self, part: str) -> None:
+        """Once the index itself has a later epoch, nothing of this one can be added to it."""
+        with contextlib.suppress(CheckpointError):
+            index, _token, is_fallback = self._read()
+            if index.epoch > self.epoch and not is_fallback and part not in index.part_names():
+                self._file.discard([part])
 
     @contextlib.contextmanager
     def writing(self, step: int) -> Iterator[IO[bytes]]:
@@ -269,10 +218,10 @@ class Writer(Reader):
         """Store a file or a folder as this rank's part of the step."""
         if not os.fspath(path):
             raise UsageError("the path to save is empty; name a file or a folder")
-        if isinstance(self._backend, Directory) and self._backend.is_within(Path(path)):
-            raise UsageError(f"the store is inside {path}, and would be saved into itself; keep it elsewhere")
+        backend = self._backend
         try:
             with self._saving(step, Path(path).is_dir()) as sink:
-                pack(Path(path), sink)
+                if not pack(Path(path), sink, lambda folder: backend.is_within(folder) or backend.holds(folder)):
+                    raise UsageError(f"{path} is empty, so step {step} is not saved; check what was to write it")
         except OSError as error:
             raise UsageError(f"cannot read {error.filename or path}: {error.strerror or error}; check it") from error

@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.ranks import FOLDER, OUTPUT
+from fleethealth.checkpoints.location import BUCKET
 from fleethealth.checkpoints.store import JOB_NAME
 from fleethealth.cli.options import NEEDS_PERSON, GetOptions, ansible_options, json_option, show, state_option
 from fleethealth.cli.run import start_pass
@@ -82,9 +83,11 @@ def _check(spec: JobSpec, inventory: Inventory) -> None:
         raise InputError(f"{spec.name!r} cannot name a job; use up to 100 letters, digits, dots, - and _")
     if spec.name in inventory.configuration.policy.hosts:
         raise InputError(f"{spec.name} is a machine; give the job a name of its own")
-    if not re.match(r"/|s3://[^/]", spec.store):
+    # The store is shown to whoever looks at the job, so it must hold no secret.
+    if not re.fullmatch(rf"/.*|s3://({BUCKET.pattern})(/[^?]*)?", spec.store, re.A | re.S):
         raise InputError(
-            "--checkpoints must be a directory's whole path, as the machines have it, or s3://BUCKET/PREFIX"
+            "--checkpoints must be a directory's whole path, as the machines have it, "
+            "or s3://BUCKET/PREFIX with no credentials or query in it"
         )
     if spec.link and spec.link not in inventory.configuration.policy.link_members:
         raise InputError(f"no machine has the link {spec.link}; check fleethealth_links")
