@@ -2,9 +2,10 @@
 
 import pytest
 
+from fleethealth.control.job_orders import written_out
 from fleethealth.core import alerts
 from fleethealth.core.engine import Driver, Engine
-from fleethealth.core.job_model import JobAnswer, JobSpec, Offer, RankReport
+from fleethealth.core.job_model import JobAnswer, JobOrder, JobSpec, Offer, RankReport
 from fleethealth.core.model import Decision, Fleet, Kind, Look, Outcome, Result, Signal, Survey
 from fleethealth.core.people import Person
 from fleethealth.core.policy import Policy
@@ -123,6 +124,14 @@ def test_an_epoch_begins_above_what_the_store_has_seen_and_placing_is_traced():
         world.start()
     world.exit("a", 0)
     assert [span["name"] for span in world.spans] == ["placement", "start", "run", "job"]
+
+
+@pytest.mark.parametrize("action", ["offer", "start"])
+def test_a_job_that_has_been_placed_is_told_which_store_is_its_own(action):
+    world = World()
+    world.start()
+    written = written_out(JobOrder(action, "a", "job", 1), Engine(world.fleet, world.policy), world.now)
+    assert written["order"]["environment"]["FLEETHEALTH_STORE_IDENTITY"] == "shared"
 
 
 def test_a_cordon_leaves_it_running_and_a_drain_has_it_checkpoint_and_move():

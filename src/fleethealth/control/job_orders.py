@@ -52,6 +52,9 @@ def written_out(order: JobOrder, engine: Engine, now: float) -> dict[str, Any]:
     details: dict[str, Any] = {"job": order.job, "epoch": order.epoch, "seconds": seconds}
     if order.action != "stop":
         environment = {**spec.environment, "FLEETHEALTH_JOB": spec.name, "FLEETHEALTH_CHECKPOINTS": spec.store}
+        if job.group:
+            # So that no probe makes a store where the job's own is not mounted, and no rank starts afresh there.
+            environment["FLEETHEALTH_STORE_IDENTITY"] = job.group.store
         details |= {"command": spec.command, "user": spec.user, "folder": spec.folder, "environment": environment}
     if order.action == "offer":
         interfaces = [name for names in host.links.values() for name in names]
