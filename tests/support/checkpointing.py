@@ -1,16 +1,10 @@
 """Saving checkpoints, damaging them, and the library as it was released."""
 
 import importlib.util
-import io
-import subprocess
 import sys
-import tarfile
 
 from fleethealth.checkpoints import Reader
-from support.commands import PROJECT
-from support.needs import need
-
-RELEASE = "e52e0fd"
+from support.releases import RELEASES, extract
 
 
 def put(writer, step, text=None):
@@ -40,15 +34,9 @@ def damage_newest_index(store, offset=30):
 
 def released_library(folder):
     """The package of 0.1.0, from git, under a name of its own."""
-    name = "checkpoints_0_1_0"
-    if name not in sys.modules:
-        argv = ["git", "-C", PROJECT, "archive", f"{RELEASE}:src/fleethealth/checkpoints"]
-        archived = subprocess.run(argv, capture_output=True, check=False)
-        need(archived.returncode == 0, f"the commit {RELEASE}")
-        with tarfile.open(fileobj=io.BytesIO(archived.stdout)) as archive:
-            for member in archive:
-                (folder / member.name).write_bytes(archive.extractfile(member).read())
-        spec = importlib.util.spec_from_file_location(name, folder / "__init__.py")
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
+    package = "src/fleethealth/checkpoints"
+    extract(RELEASES[0], folder, package)
+    spec = importlib.util.spec_from_file_location("checkpoints_0_1_0", folder / package / "__init__.py")
+    library = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(library)
+    return library
