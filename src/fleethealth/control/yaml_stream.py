@@ -129,7 +129,7 @@ def entries(file: BinaryIO, streamed: str) -> Iterator[tuple[str, Any]]:
         file.seek(start)
     builder = _Builder(file)
     if type([builder.next() for _start in range(3)][-1]) is not MappingStartEvent:
-        raise InputError("it is not a mapping")
+        raise InputError("it is not a mapping; write `name: value` lines, with a plain space after each colon")
     seen: set[str] = set()
     while type(event := builder.next()) is not MappingEndEvent:
         name, value = builder.key(event, seen), builder.next()
