@@ -15,6 +15,8 @@ from support import stored_shapes
 from support.commands import PROJECT, invoke, wait_until
 from support.hosts import done
 from support.lines import OFF_BUS
+from support.receivers import Receiver
+from support.sites import Site
 
 SERVICE = "vllm.service"
 ENDINGS = ["cordon done", "drain done", "gpu_reset done", "burn_in failed", "reboot done", "burn_in done"]
@@ -99,6 +101,31 @@ def test_a_run_that_was_killed_in_mid_reboot_is_carried_on_through_ansible(relea
     lab.run()
     assert lab.done() == {"node-1": ["reboot", "burn_in"]}
     assert lab.status()["node-1"]["state"] == "healthy"
+
+
+LEAVE_A_PAGE_UNSENT = """
+import sys, time
+from fleethealth.core.job_model import Job, JobSpec, JobState
+from support.stored import StoredFleet
+
+controller = StoredFleet(sys.argv[1], webhooks=sys.argv[2], ticket_dir=sys.argv[3])
+with controller.store.transaction() as records:
+    fleet = records.load_fleet()
+    fleet.jobs["bad"] = Job(JobSpec("bad", ["false"], "/nowhere"), time.time(), JobState.FAILED, time.time())
+    records.save_fleet(fleet)
+controller.advance()
+assert len(controller.courier().finish()) > 0
+"""
+
+
+def test_a_page_that_a_release_could_not_send_arrives(released, state, tmp_path):
+    receiver = Receiver()
+    released.python("-c", LEAVE_A_PAGE_UNSENT, state, receiver.url, tmp_path / "tickets")
+    site = Site(state, tmp_path, webhooks=receiver.url)
+    with receiver.up():
+        site.controller().take_surveys([]), site.deliver()
+    assert [message["title"] for message in receiver.messages] == ["bad is down"]
+    assert len(list((site.tickets / "open").iterdir())) == 1
 
 
 @pytest.mark.parametrize("command", ["status", "pause"])
