@@ -34,6 +34,7 @@ collection's playbooks.
 | `group_vars` or `host_vars` in the working folder, or beside a playbook that imports ours | If they would change a \
 setting, nothing is done, and the error names the file. Move them beside the inventory. Their `ansible_*` variables \
 are not used, with a warning. Without the Python package, the one-step playbooks cannot check this |
+| A file of settings that Ansible passes over, like `all.YML`, or `all.yaml` beside `all.yml` | Refused likewise |
 | `vars` on the import of `remediate`, `status` or a decision | Refused if they would change a setting |
 | Your own play that uses a role | The role obeys all that Ansible gives the play, and reads each value as the \
 controller does. So does `lookup('fleethealth.gpu.setting', NAME)` |

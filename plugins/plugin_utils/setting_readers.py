@@ -89,6 +89,8 @@ def read_names(value: object) -> list[str]:
 
 
 def read_command(value: object) -> list[str]:
+    if isinstance(value, str) and "\N{NO-BREAK SPACE}" in value:
+        raise ValueError("has a no-break space, which parts no words; type an ordinary one, or give a list")
     return _list_of(as_argv(value), read_text)
 
 

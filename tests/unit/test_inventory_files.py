@@ -56,9 +56,11 @@ def play(*arguments):
             "would change fleethealth_state",
         ),
         ({"site/group_vars/all": "fleethealth_mode: '{{ m }}'", "group_vars/all": "m: repair"}, "so move there"),
+        ({"site/group_vars/all.YML": PROTECTION}, "does not read"),
+        ({"site/group_vars/all.yml": PROTECTION, "site/group_vars/all/own.yml": "a: 1"}, "does not read"),
     ],
 )
-def test_settings_in_the_working_folder_are_refused(write, files, said):
+def test_settings_that_would_be_ignored_are_refused(write, files, said):
     write(files)
     assert said in refusal()
 
@@ -122,10 +124,13 @@ def test_a_step_by_hand_refuses_settings_in_the_working_folder(write):
         ("group_vars/all.yml", "a: 1\nfleethealth_bmc_password: !s3cret\n", "line 2: could not determine"),
         ("group_vars/all.yml", "# mine\nfleethealth_bmc_password=s3cret\n", "line 2: it is not a mapping"),
         ("host_vars/thor-1.yml", "a: 1\n# café\n".encode("latin-1"), "line 2: it is not UTF-8"),
+        ("group_vars/all.yml", "a:\xa01\nb: 2\n", "line 1: YAML takes a no-break space"),
+        ("more.YML", HOSTS, "line 1: it looks like YAML"),
+        ("more.ini", "a\n[all:vars]\nfleethealth_state=s3cret.db # ours\n", "line 3: Ansible takes the comment"),
         ("group_vars/all.yml", aliases(9), "line 7: this alias stands for more than 500,000 values"),
         ("hosts.yml", aliases(9) + HOSTS, "line 7: this alias stands for"),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_a_broken_file_is_named_with_its_line_and_is_not_quoted(write, name, text, said):
     write({f"site/{name}": text})
@@ -197,6 +202,11 @@ def test_a_yaml_inventory_of_the_wrong_shape(text, said):
 def test_an_ini_line_that_is_no_host(line, said):
     with pytest.raises(InputError, match=f"line 4: .*{said}"):
         checks.check_ini_inventory("f", ["[all:vars]", "fleethealth_mode=repair", "[gpu]", line])
+
+
+@pytest.mark.parametrize("value", ["2 # two", "['a'] # one", "sh -c 'a ; b # c'", "http://a/#b", "{# c #}a"])
+def test_an_ini_value_that_keeps_no_comment_is_taken(value):
+    assert checks.check_ini_inventory("f", ["[all:vars]", f"fleethealth_x={value}"]) is None
 
 
 def test_a_file_that_is_too_large_is_not_read(write, tmp_path):

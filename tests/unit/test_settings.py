@@ -33,6 +33,7 @@ def load(tmp_path, text, *arguments, name="hosts.yml", **options):
         ({"burn_in_seconds": float("nan")}, "fleethealth_burn_in_seconds"),
         ({"burn_in_seconds": True}, "must be a number"),
         ({"drain_command": "echo 'open"}, "No closing quotation"),
+        ({"drain_command": "stop\xa0jobs"}, "no-break space"),
         ({"xid_classes": {13: "fatal"}}, "'fatal' is not a kind"),
         ({"patterns": [{"pattern": "(", "kind": "info"}]}, "not a regular expression"),
         ({"patterns": [{"pattern": ".*", "kind": "off_bus"}]}, "matches every line"),

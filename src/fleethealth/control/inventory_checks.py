@@ -1,5 +1,6 @@
 """Checks of the text of an inventory's files. Each message names the file and line, and quotes no value."""
 
+import ast
 import contextlib
 import math
 import re
@@ -94,6 +95,9 @@ def yaml_mistake(path: str, text: str, error: BaseException | None) -> InputErro
         if error.context and error.context_mark and error.context_mark.line != error.problem_mark.line:
             problem += f" ({error.context} from line {error.context_mark.line + 1})"
         fix = "indent with spaces, and quote a value that holds ': ' or begins with a sign such as { ! * or @"
+        for number, line in enumerate(text.split("\n")[: error.problem_mark.line + 1], 1):
+            if re.match(r"[\w -]*:?\N{NO-BREAK SPACE}", line):
+                return mistake_at(path, number, "YAML takes a no-break space for a letter; type an ordinary one")
         return mistake_at(path, error.problem_mark.line + 1, f"{problem}; {fix}")
     for number, line in enumerate(text.split("\n"), 1):
         if re.search("[\ud800-\udfff]", line):
@@ -153,6 +157,17 @@ def check_yaml_inventory(path: str, text: str) -> None:
             raise mistake_at(path, node.start_mark.line + 1, problem)
 
 
+def _keeps_a_comment(value: str) -> bool:
+    """In a `vars` section Ansible drops a comment only after a Python literal."""
+    if not re.search(r"\s(#(?!\})|;\s*\w)", re.sub(r"'[^']*'|\"[^\"]*\"", "", value)):
+        return False
+    try:
+        ast.literal_eval(value.strip())
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return True
+    return False
+
+
 def check_ini_inventory(path: str, lines: Sequence[str]) -> None:
     check_is_text(path, "\n".join(lines))
     lists_hosts = True
@@ -164,3 +179,5 @@ def check_ini_inventory(path: str, lines: Sequence[str]) -> None:
             lists_hosts = not section[1]
         elif lists_hosts and line[:1] not in "#;" and (found := _host_problem(line.split()[0])):
             raise mistake_at(path, number, found)
+        elif not lists_hosts and line.startswith(PREFIX) and _keeps_a_comment(line.partition("=")[2]):
+            raise mistake_at(path, number, "Ansible takes the comment for part of the value; give it its own line")

@@ -95,6 +95,8 @@ class CheckingLoader(DataLoader):  # type: ignore[misc]
                 parse_lines(plugin, lines)
             except Exception as error:
                 problem = re.sub(r", got: .*| '.*=.*'", "", str(error))
+                if Path(path).suffix and re.search("ending in ':'|sign this is a YAML", problem):
+                    problem = "it looks like YAML; Ansible takes it for that only if its name ends in .yml"
                 self._mistakes[path, "ini"] = str(checks.mistake_at(path, plugin._origin.line_num, problem))
                 raise
 

@@ -14,7 +14,13 @@ from typing import Any
 
 from fleethealth.control.access import collect_access
 from fleethealth.control.inventory_checks import Refusal
-from fleethealth.control.stray_variables import VARS_FOLDERS, StrayVariables, inventory_folders, modified_at
+from fleethealth.control.stray_variables import (
+    VARS_FOLDERS,
+    StrayVariables,
+    check_none_is_passed_over,
+    inventory_folders,
+    modified_at,
+)
 from fleethealth.control.variables import collect, plain
 from fleethealth.errors import InputError
 
@@ -54,6 +60,8 @@ def _resolve(request: dict[str, Any]) -> dict[str, Any]:
         finally:
             manager.safe_basedir = False
 
+    for folder in inventory_folders(options["inventory"]):
+        check_none_is_passed_over(loader, folder, inventory.get_groups_dict())
     strays = StrayVariables(loader, os.getcwd(), options["inventory"], inventory.get_groups_dict())
     strays.check(lambda: collected(False)["settings"], lambda: collected(True)["settings"])
     answer = {**collected(False), "warning": strays.warning()}

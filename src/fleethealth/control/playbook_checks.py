@@ -7,7 +7,13 @@ from typing import Any
 
 from fleethealth import PREFIX
 from fleethealth.control.inventory_checks import check_yaml_limits
-from fleethealth.control.stray_variables import StrayVariables, differences, inventory_folders, variable_files
+from fleethealth.control.stray_variables import (
+    StrayVariables,
+    check_none_is_passed_over,
+    differences,
+    inventory_folders,
+    variable_files,
+)
 from fleethealth.control.variables import collect, plain
 from fleethealth.errors import InputError
 
@@ -15,8 +21,10 @@ from fleethealth.errors import InputError
 def check_variable_files(task_vars: Mapping[str, Any], loader: Any, folders: Iterable[str]) -> list[str]:
     """Holds a playbook to the commands' limits, and to their rule for stray files in `folders`. Returns warnings."""
     sources, groups = plain(task_vars["ansible_inventory_sources"]), task_vars["groups"]
-    for file in (file for folder in inventory_folders(sources) for file in variable_files(loader, folder, groups)):
-        check_yaml_limits(plain(file), plain(loader.get_text_file_contents(file)))
+    for folder in inventory_folders(sources):
+        check_none_is_passed_over(loader, folder, groups)
+        for file in variable_files(loader, folder, groups):
+            check_yaml_limits(plain(file), plain(loader.get_text_file_contents(file)))
 
     def settings_beside(folder: str) -> Any:
         loader.set_basedir(folder)

@@ -5,13 +5,16 @@ working folder, or beside a playbook that imports ours, look as if they count. T
 """
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from fleethealth import PREFIX
 from fleethealth.errors import InputError
 
 VARS_FOLDERS = ("group_vars", "host_vars")
+_SETTING_LINE = re.compile(rf"(?m)^[^#\n]*{PREFIX}".encode())
 _RULE = "only the group_vars and host_vars beside the inventory count"
 
 # Each host's settings, without their prefix.
@@ -39,6 +42,20 @@ def variable_files(loader: Any, folder: str, groups: Mapping[str, Collection[str
         for name in names
         for file in loader.find_vars_files(os.path.join(folder, kind), name)
     ]
+
+
+def check_none_is_passed_over(loader: Any, folder: str, groups: Mapping[str, Collection[str]]) -> None:
+    """Ansible reads one of `all/`, `all.yml` and `all.yaml`, and none of `All.yml`, `all.YML` and `all.yml.txt`."""
+    read = set(variable_files(loader, folder, groups))
+    for kind, names in zip(VARS_FOLDERS, (groups, groups["all"]), strict=True):
+        exact = {name.lower(): name for name in names}
+        for file in sorted(Path(folder, kind).glob("*")):
+            name = exact.get(re.sub(r"(\.ya?ml|\.json)?(\.txt)?$", "", file.name.lower()))
+            if name and str(file) not in read and file.is_file() and _SETTING_LINE.search(file.read_bytes()):
+                raise InputError(
+                    f"Ansible does not read {file}, so its settings would be lost; "
+                    f"keep them in the one file or folder of {name}, named {name}.yml or {name}"
+                )
 
 
 def differences(counted: Settings, other: Settings) -> list[str]:
