@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import socket
+import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -61,6 +62,20 @@ def test_watch_outlives_its_sockets_its_memory_folder_and_its_disk(make_lab, tmp
         watch.said("cordon done")
     assert sum("the store is back" in line for line in watch.lines) == 1
     assert not [line for line in watch.lines if "inconclusive" in line]
+
+
+def test_watch_works_with_its_output_closed(make_lab):
+    lab = make_lab(1)
+    lab.set(mode="observe")
+    lab.inject("node-1", "--line", OFF_BUS)
+    with subprocess.Popen(
+        ["sh", "-c", 'exec "$@" >&-', "sh", BIN / "fleethealth", "watch", "-i", lab.inventory]
+    ) as watch:
+        try:
+            wait_until(lambda: watch.poll() is not None or lab.events("verdict"))
+        finally:
+            watch.terminate()
+    assert watch.returncode == 0
 
 
 def test_run_says_that_its_memory_folder_is_full(make_lab):

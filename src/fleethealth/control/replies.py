@@ -133,7 +133,8 @@ class _Outcome(_Part):
     outcome: str
     msg: str
     boot_id: Name | None = None
-    log_time: Seconds | None = None
+    # Just under 0 where no line has been read.
+    log_time: Annotated[float, Field(ge=-1, le=MAX_SECONDS)] | None = None
     patience: Annotated[float, Field(le=MAX_SECONDS)] | None = None
     busy: bool | None = None
     unfinished: bool | None = None
