@@ -95,6 +95,8 @@ class Stream:
         self._sending, self._woken, self._is_closed = threading.Lock(), threading.Event(), False
         self._wait = FIRST_WAIT_SECONDS
         self._start_number: int | None = None
+        # Here, since Python 3.11's `ast.parse` fails when two threads run it at once.
+        self._program = _program()
         threading.Thread(target=self._keep_open, args=[delay], daemon=True).start()
 
     def start(self, start: Mapping[str, Any]) -> None:
@@ -159,7 +161,7 @@ class Stream:
         password, said, deadline = self.access.become_password, "", time.monotonic() + START_SECONDS
         for line in lines:
             if line.endswith(_READY):
-                pipe.sendall(_program())
+                pipe.sendall(self._program)
                 return
             if line.endswith(_PROMPT):
                 if not password:
