@@ -24,6 +24,7 @@ from support.stored import StoredFleet
 
 MISSING = object()
 RANK = {"job": "a", "epoch": 1, "is_running": False, "status": 1, "seconds": 2.5, "last_words": "bye"}
+MARKERS = {"hold": {"at": 1.5, "who": "ann", "why": "a demo"}, "cordon": {"owner": "bob", "is_out": True, "epoch": 3}}
 
 
 def nested(depth):
@@ -114,7 +115,7 @@ def test_text_that_no_store_takes_hides_no_fault(survey, state):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data())
 def test_no_survey_breaks_the_controller_or_its_store(survey, fleet, data):
-    reply = replies.checked_survey(data.draw(mutations(survey)))
+    reply = replies.checked_survey(data.draw(mutations({**survey, **MARKERS})))
     if "signals" in reply:
         unnamed_faults(reply)
     fleet.observe(fleet.survey_starts("a"), time.time(), {"a": reply})
@@ -129,6 +130,7 @@ def test_no_survey_breaks_the_controller_or_its_store(survey, fleet, data):
 def outcome(machine):
     result = act(machine, "cordon")
     more = {"patience": 5, "busy": False, "log": ["a line"], "boot_id": "b", "log_time": 1.5}
+    more |= {"sequence": 7, "uptime": 2.5}
     return {**more, **result.details, "outcome": result.outcome, "msg": result.reason}
 
 

@@ -35,6 +35,12 @@ class _Part(BaseModel):
     model_config = ConfigDict(strict=True, defer_build=True)
 
 
+class _ClosedPart(_Part):
+    """One that takes no other keys, since each becomes a field of a record."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
 class _Signal(_Part):
     id: Name
     kind: Annotated[Kind, Field(strict=False)]
@@ -55,6 +61,9 @@ class _Signal(_Part):
     severity: str | None = None
     boot_id: Name | None = None
     log_time: Seconds | None = None
+    sequence: int | None = None
+    uptime: Seconds | None = None
+    later_boots: list[Name] = []
     demands_reboot: bool = False
     unclean_shutdown: bool = False
     live: bool = False
@@ -100,10 +109,26 @@ class _Cursor(_Part):
     gpus: list[str] = []
 
 
-class _Rank(_Part):
-    # Its keys become a dataclass's arguments.
-    model_config = ConfigDict(extra="forbid")
+class _Identity(_Part):
+    boot_id: Name | None = None
+    serial: Name | None = None
+    macs: list[Name] = []
 
+
+class _Hold(_ClosedPart):
+    at: Annotated[float, Field(ge=0, le=2 * MAX_SECONDS)]
+    who: str
+    why: str = ""
+
+
+class _Cordon(_ClosedPart):
+    owner: str
+    reason: str = ""
+    is_out: bool = False
+    epoch: int = 0
+
+
+class _Rank(_ClosedPart):
     job: Name
     epoch: int
     is_running: bool
@@ -127,6 +152,9 @@ class _Survey(_Part):
     gpu: _GpuFacts
     equipment: _Equipment
     cursor: _Cursor
+    identity: _Identity | None = None
+    hold: _Hold | None = None
+    cordon: _Cordon | None = None
 
 
 class _Outcome(_Part):
@@ -135,6 +163,8 @@ class _Outcome(_Part):
     boot_id: Name | None = None
     # Just under 0 where no line has been read.
     log_time: Annotated[float, Field(ge=-1, le=MAX_SECONDS)] | None = None
+    sequence: int | None = None
+    uptime: Seconds | None = None
     patience: Annotated[float, Field(le=MAX_SECONDS)] | None = None
     busy: bool | None = None
     unfinished: bool | None = None
@@ -147,10 +177,7 @@ class _Port(_Part):
     adapters: list[str]
 
 
-class _Offer(_Part):
-    # Its keys become a dataclass's arguments.
-    model_config = ConfigDict(extra="forbid")
-
+class _Offer(_ClosedPart):
     refusal: str | None = None
     model: str = ""
     gpus: Count = 0
@@ -166,10 +193,7 @@ class _JobAnswer(_Part):
     offer: _Offer = Field(default_factory=_Offer)
 
 
-class _JobName(_Part):
-    # Its keys replace a signal's.
-    model_config = ConfigDict(extra="forbid")
-
+class _JobName(_ClosedPart):
     job: Name
     job_source: str
 
