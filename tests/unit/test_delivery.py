@@ -15,8 +15,11 @@ from fleethealth.core.advice import KINDS
 from fleethealth.core.model import Alert, Message, Severity
 from fleethealth.outreach import wording
 from fleethealth.outreach.channels import Channel, DeliveryError
+from fleethealth.outreach.courier import REFUSALS
 from fleethealth.outreach.posting import payload
 from fleethealth.store.database import Store
+from fleethealth.store.outbox import UNROUTED
+from fleethealth.store.schema import outbox
 from support.commands import invoke
 from support.receivers import Receiver
 from support.sites import Site
@@ -233,3 +236,81 @@ def test_no_password_of_a_receiver_is_shown_or_stored(tmp_path, is_up, capfd, mo
     assert status.count("Not delivered") == 3
     assert "hunter2" not in status + str(capfd.readouterr())
     assert [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_message_that_is_never_taken_holds_up_no_other(remote, status):
+    remote.receiver.answer = lambda body: status if b"poison" in body else 200
+    bad = message("notice", "notice", reason="poison")
+    remote.post(message(reason="poison"), message("lost"), bad, message("notice", "notice"))
+    remote.deliver()
+    assert ["poison" in text for text in remote.arrived()] == [False, False]
+
+
+def test_a_message_that_was_just_refused_holds_up_no_new_one(receiver, tmp_path):
+    inbox, receiver.answer = Inbox("Webhook", receiver, tmp_path), lambda body: 400 if b"poison" in body else 200
+    courier = inbox.controller().courier()
+    inbox.post(message(reason="poison")), courier.finish()
+    inbox.post(message("lost"), message(status="resolved")), courier.finish()
+    assert receiver.said() == [("firing", "lost:a")]
+
+
+def test_a_receiver_that_is_down_is_not_tried_with_every_message(receiver, tmp_path):
+    inbox, tried = Inbox("Webhook", receiver, tmp_path), []
+    receiver.answer = lambda body: tried.append(body) or 503
+    inbox.post(*map(message, KINDS))
+    assert inbox.controller().courier().finish() == {inbox.channel.id}
+    assert len(tried) == 2
+
+
+@pytest.mark.parametrize("is_routed", [True, False], ids=["routed", "unrouted"])
+@pytest.mark.parametrize("body", ['{"reason": "what is le', '["what is le"]', '{"key": [], "reason": "what is le"}'])
+def test_what_is_left_of_a_damaged_row_arrives_and_so_does_the_next(inbox, body, is_routed):
+    inbox.post(message(), message("lost"))
+    with inbox.store._connection(write=True) as connection:
+        channel = inbox.channel.id if is_routed else UNROUTED
+        connection.execute(outbox.update().where(outbox.c.id == 1).values(body=body, channel=channel))
+    inbox.controller().take_surveys([]), inbox.deliver()
+    assert sorted(("what is le" in text, "a is lost" in text) for text in inbox.arrived()) == [
+        (False, True),
+        (True, False),
+    ]
+
+
+def test_a_damaged_span_is_given_up(receiver, tmp_path):
+    inbox = Inbox("Files", receiver, tmp_path, otlp_endpoint=receiver.url)
+    inbox.post({"name": "a span with no times"})
+    for _pass in range(REFUSALS):
+        inbox.deliver()
+    assert inbox.controller().status()["undelivered"] == []
+
+
+def site_for(folder, *urls):
+    return Site(str(folder / "state.db"), folder, webhooks=list(urls))
+
+
+def test_a_new_url_gets_what_the_old_one_was_owed_even_of_alerts_that_have_ended(receiver, tmp_path):
+    before = site_for(tmp_path, receiver.url + "-old", receiver.url + "-older")
+    before.fault(), before.repair("failed"), invoke("retire", "a", "--state", before.state)
+    before.controller().take_surveys([])
+    after = site_for(tmp_path, receiver.url)
+    after.controller().take_surveys([]), after.deliver()
+    assert receiver.said() == [
+        (status, key) for status in ("firing", "resolved") for key in ("machine:a", "quarantine:a")
+    ]
+
+
+def test_what_a_removed_receiver_was_owed_is_journalled(receiver, tmp_path):
+    site_for(tmp_path, receiver.url).fault()
+    after = site_for(tmp_path)
+    after.controller().take_surveys([])
+    assert "1 message to a receiver that has been removed" in invoke("events", "--state", after.state).output
+
+
+def test_however_long_a_receiver_was_down_it_gets_the_pages_that_are_still_open(receiver, tmp_path):
+    inbox = Inbox("Webhook", receiver, tmp_path)
+    inbox.post(message("lost"), message("job_down"), message("lost", "resolved"), message("notice", "notice"))
+    with inbox.store.transaction() as records:
+        assert records.outbox.forget_before(time.time() + 1) == 3
+    inbox.deliver()
+    assert receiver.said() == [("firing", "job_down:a")]

@@ -6,11 +6,13 @@ from typing import Any
 
 from fleethealth.core import alerts
 from fleethealth.core.advice import advice
-from fleethealth.core.model import Fleet, Journal, Message, Outcome, Severity
+from fleethealth.core.model import Fleet, Journal, Message, Outcome
 from fleethealth.core.policy import Policy
 from fleethealth.core.spans import Recorder
 from fleethealth.outreach.channels import Channel
+from fleethealth.outreach.plain import severity_of
 from fleethealth.store.outbox import UNROUTED, Outbox
+from fleethealth.text import counted
 
 
 def payload(message: Message, ticket: str | None = None) -> dict[str, Any]:
@@ -32,6 +34,10 @@ def payload(message: Message, ticket: str | None = None) -> dict[str, Any]:
     }
 
 
+def _is_for(channel: Channel, body: Mapping[str, Any]) -> bool:
+    return channel.takes_spans if "trace" in body else channel.wants(severity_of(body))
+
+
 class Posting:
     """Made before the fleet is changed. With no `channels`, its messages wait for a controller that knows them."""
 
@@ -44,36 +50,33 @@ class Posting:
         machine = self._fleet.machines.get(message.alert.subject or "")
         return machine.repair.ticket if message.alert.kind == "quarantine" and machine and machine.repair else None
 
-    def _welcome(self, outbox: Outbox, channels: Sequence[Channel], now: float) -> None:
-        """A receiver that is new, or has a new URL, hears of what is open. One that has gone is owed nothing."""
+    def _welcome(self, outbox: Outbox, channels: Sequence[Channel], journal: Journal, now: float) -> None:
+        """A new receiver may be an old one at a new URL, so it gets what those were owed, and then what is open."""
         fleet, present = self._fleet, [channel.id for channel in channels]
-        if present != fleet.channels:
-            outbox.keep_only(present)
-            newcomers = [channel for channel in channels if channel.id not in fleet.channels]
-            opened = [Message(alert, "firing", alert.since) for alert in fleet.alerts.values() if alert.is_said]
-            outbox.add(
-                [
-                    (to.id, payload(each, self._ticket(each)))
-                    for each in opened
-                    for to in newcomers
-                    if to.wants(each.alert.severity)
-                ],
-                now,
-            )
-            fleet.channels = present
+        if present == fleet.channels:
+            return
+        owed = list({repr(body): body for body in outbox.keep_only(present)}.values())
+        newcomers = [channel for channel in channels if channel.id not in fleet.channels]
+        statuses = {str(body.get("key")): body.get("status") for body in owed}
+        unsent = (alert for alert in fleet.alerts.values() if alert.is_said and statuses.get(alert.key) != "firing")
+        opened = [payload(each, self._ticket(each)) for each in (Message(it, "firing", it.since) for it in unsent)]
+        outbox.add([(to.id, body) for body in (*owed, *opened) for to in newcomers if _is_for(to, body)], now)
+        if lost := sum(not any(_is_for(to, body) for to in newcomers) for body in owed):
+            journal.notice(now, None, f"gave up {counted(lost, 'message')} to a receiver that has been removed")
+        fleet.channels = present
 
     def post(
         self, outbox: Outbox, journal: Journal, now: float, outcomes: Mapping[str, Outcome], routes_old: bool = False
     ) -> list[dict[str, Any]]:
         """Returns the new messages. `outcomes` are those that the transaction has recorded, by machine."""
         if self._channels:
-            self._welcome(outbox, self._channels, now)
+            self._welcome(outbox, self._channels, journal, now)
         new = [payload(each, self._ticket(each)) for each in alerts.reconcile(self._fleet, journal, self._policy, now)]
         if self._channels is None:
             outbox.add([(UNROUTED, message) for message in new], now)
             return new
         messages = [*(outbox.take_unrouted() if routes_old or new else ()), *new]
-        letters = [(to.id, each) for each in messages for to in self._channels if to.wants(Severity(each["severity"]))]
+        letters = [(to.id, each) for each in messages for to in self._channels if _is_for(to, each)]
         spans = list(self._recorder.ended(outcomes, now)) if self._recorder else []
         outbox.add([*letters, *((to.id, span) for span in spans for to in self._tracers)], now)
         return new

@@ -1,16 +1,17 @@
 """Messages that wait to be sent. They are stored in the transaction that gives rise to them, so none is lost."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from fleethealth.store.schema import outbox
 
 # A message that has no channel yet, because whoever caused it had no inventory.
 UNROUTED = ""
 _TRIES_IN_ORDER, _LOOKED_AT = 3, 200
+_OPEN_PAGE = ("firing", "page")
 
 
 class Letter(NamedTuple):
@@ -26,6 +27,20 @@ class Backlog(NamedTuple):
     error: str | None
 
 
+def _read(stored: str) -> dict[str, Any]:
+    """A damaged row may have been a page, so what is left of it becomes a message's reason."""
+    try:
+        body = json.loads(stored)
+    except ValueError:
+        body = None
+    return body if isinstance(body, dict) else {"reason": f"a message was damaged in the store: {stored}"}
+
+
+def _alert_of(letter: Letter) -> str | int:
+    """Those of one alert are sent in order. A notice or a span stands alone."""
+    return str(letter.body["key"]) if "key" in letter.body and letter.body.get("status") != "notice" else letter.id
+
+
 class Outbox:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -38,25 +53,36 @@ class Outbox:
         if rows:
             self._connection.execute(outbox.insert(), rows)
 
-    def take_unrouted(self) -> list[dict[str, Any]]:
-        is_unrouted = outbox.c.channel == UNROUTED
-        bodies = list(self._connection.scalars(select(outbox.c.body).where(is_unrouted).order_by(outbox.c.id)))
+    def _take(self, condition: ColumnElement[bool]) -> list[dict[str, Any]]:
+        bodies = list(self._connection.scalars(select(outbox.c.body).where(condition).order_by(outbox.c.id)))
         if bodies:
-            self._connection.execute(outbox.delete().where(is_unrouted))
-        return list(map(json.loads, bodies))
+            self._connection.execute(outbox.delete().where(condition))
+        return list(map(_read, bodies))
 
-    def claim(self, channel: str, now: float, seconds: float) -> Letter | None:
+    def take_unrouted(self) -> list[dict[str, Any]]:
+        return self._take(outbox.c.channel == UNROUTED)
+
+    def keep_only(self, channels: Sequence[str]) -> list[dict[str, Any]]:
+        """Returns what waited for any other channel."""
+        return self._take(outbox.c.channel.not_in([UNROUTED, *channels]))
+
+    def claim(self, channel: str, now: float, seconds: float, skipped: Collection[int] = ()) -> Letter | None:
         """The channel's next, unless another controller is sending: an end must not overtake its beginning."""
         oldest = select(outbox).where(outbox.c.channel == channel).order_by(outbox.c.id).limit(_LOOKED_AT)
         rows = self._connection.execute(oldest).all()
         # No claim is longer than this, unless the clock has been set back.
-        if not rows or any(now < row.claimed_until <= now + seconds for row in rows):
+        if any(now < row.claimed_until <= now + seconds for row in rows):
             return None
-        first_of_each = {json.loads(row.body).get("key", row.id): row for row in reversed(rows)}
+        letters = (Letter(row.id, _read(row.body), row.tries) for row in reversed(rows))
+        first_of_each = {_alert_of(letter): letter for letter in letters}
+        ready = [letter for letter in first_of_each.values() if letter.id not in skipped]
         # One that keeps failing may itself be the trouble, so messages about other things get their turn.
-        row = min(first_of_each.values(), key=lambda each: (max(each.tries, _TRIES_IN_ORDER - 1), each.id))
-        self._connection.execute(outbox.update().where(outbox.c.id == row.id).values(claimed_until=now + seconds))
-        return Letter(row.id, json.loads(row.body), row.tries)
+        letter = min(ready, key=lambda each: (max(each.tries, _TRIES_IN_ORDER - 1), each.id), default=None)
+        if letter:
+            self._connection.execute(
+                outbox.update().where(outbox.c.id == letter.id).values(claimed_until=now + seconds)
+            )
+        return letter
 
     def remove(self, letter: Letter) -> None:
         self._connection.execute(outbox.delete().where(outbox.c.id == letter.id))
@@ -70,7 +96,12 @@ class Outbox:
         return [Backlog(*row) for row in self._connection.execute(select(*columns).group_by(outbox.c.channel))]
 
     def forget_before(self, at: float) -> int:
-        return self._connection.execute(outbox.delete().where(outbox.c.at < at)).rowcount
-
-    def keep_only(self, channels: Sequence[str]) -> None:
-        self._connection.execute(outbox.delete().where(outbox.c.channel.not_in([UNROUTED, *channels])))
+        """A page with no end behind it is still open, and stays however old it is."""
+        rows = self._connection.execute(select(outbox).order_by(outbox.c.id)).all()
+        letters = [(row.channel, Letter(row.id, _read(row.body), row.tries)) for row in rows]
+        last_of_each = {(channel, _alert_of(letter)): letter for channel, letter in letters}.values()
+        kept = {each.id for each in last_of_each if (each.body.get("status"), each.body.get("severity")) == _OPEN_PAGE}
+        old = [{"old": row.id} for row in rows if row.at < at and row.id not in kept]
+        if old:
+            self._connection.execute(outbox.delete().where(outbox.c.id == bindparam("old")), old)
+        return len(old)
