@@ -19,6 +19,7 @@ from .log_lines import HARDWARE_KINDS, Classifier, Line
 from .log_order import precedes
 from .log_sources import Record, follow_kmsg
 from .scheduler import Options
+from .timed_patterns import PatternTimeout
 
 POSITION_FILE = "/var/lib/fleethealth/guard-position"
 POLL_SECONDS = 0.25
@@ -53,7 +54,12 @@ class Guard:
         place = {"boot_id": self._boot_id, "log_time": record.microseconds / 1e6, "sequence": record.sequence}
         if precedes(place, self._read_to) or not (record.from_kernel or self._settings["trust_user_lines"]):
             return None
-        line = self._classifier.classify(record.message)
+        try:
+            line = self._classifier.classify(record.message)
+        except PatternTimeout as error:
+            # A restart would meet the same line. Without the patterns, one that they silence could cordon the machine.
+            _say(str(error))
+            return None
         # One contained error blames no machine.
         return line if line and line.kind in HARDWARE_KINDS and line.severity != "contained" else None
 

@@ -14,6 +14,7 @@ from .errors import HostError
 from .ledger import Busy, Session, Wait
 from .pods import GPU_RESOURCES, PREFIX, Pod, job_name, unix_time
 from .scheduler import CLIENT_SECONDS, Closure, Cluster, Job, Options, Tenancy
+from .timed_patterns import TimedPattern
 from .values import as_argv, listed
 
 DEVICE_PLUGIN = "nvidia.*device-plugin(-daemonset)?$"
@@ -240,11 +241,11 @@ class Kubernetes(Cluster):
         self._change(make)
 
     def _plugins(self) -> list[Pod]:
-        pattern = self._settings.get("device_plugin") or DEVICE_PLUGIN
+        pattern = TimedPattern(
+            self._settings.get("device_plugin") or DEVICE_PLUGIN, "fleethealth_kubernetes_device_plugin"
+        )
         return [
-            pod
-            for pod in self._pods()
-            if pod.is_daemon and pod.controller and re.search(pattern, pod.controller["name"])
+            pod for pod in self._pods() if pod.is_daemon and pod.controller and pattern.search(pod.controller["name"])
         ]
 
     def _not_ready_because(self, node: Node) -> str | None:

@@ -19,6 +19,7 @@ from .log_order import mark_at, start_of_boot
 from .processes import Holder, gpu_holders, started_at
 from .ranks import running_ranks
 from .stores import rivals_of
+from .timed_patterns import PatternTimeout
 from .values import listed
 
 FOLDER = "/var/lib/fleethealth"
@@ -184,7 +185,7 @@ class Session:
                 return action(self)
         except Wait as wait:
             return wait.result()
-        except HostError as error:
+        except (HostError, PatternTimeout) as error:
             return Result("inconclusive", str(error))
         except OSError as error:
             fix = NEEDS_ROOT if isinstance(error, PermissionError) else "check the machine's disk"

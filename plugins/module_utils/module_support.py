@@ -16,6 +16,7 @@ from .kernel_log import LogOptions
 from .ledger import Result, Session, Step
 from .log_lines import Classifier
 from .scheduler import CHECKPOINT_SECONDS, DRAIN_WAIT_SECONDS
+from .timed_patterns import PatternTimeout
 from .values import as_argv, as_names, as_switch_or_path
 
 HOST_OPTIONS = {"host_root": {"type": "path"}}
@@ -57,7 +58,7 @@ def run_reader(options: Mapping[str, Any], read: Callable[[Host, Mapping[str, An
         if module.check_mode and module.params.get("store"):
             module.params["store"].pop("description", None)
         found = read(Host(module.params["host_root"]), module.params)
-    except HostError as error:
+    except (HostError, PatternTimeout) as error:
         module.fail_json(msg=str(error))
     except OSError as error:
         fix = f"; {NEEDS_ROOT}" if isinstance(error, PermissionError) else ""

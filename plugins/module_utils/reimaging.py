@@ -15,6 +15,7 @@ from .ledger import HISTORY_FILE, Result, Session
 from .platforms import read_gpu_facts
 from .rebooting import IS_CONTROLLER, go_down
 from .spanning import STOPPED_FOLDER
+from .timed_patterns import TimedPattern
 
 REIMAGE_SECONDS = 3600
 # In /etc, because an installer may keep /var.
@@ -32,9 +33,10 @@ def _network_entry(host: Host, pattern: str) -> str:
         raise HostError(listed.describe("efibootmgr"))
     entries = dict(_BOOT_ENTRY.findall(listed.stdout))
     try:
-        found: list[str] = [number for number, label in entries.items() if re.search(pattern, label, re.I)]
+        wanted = TimedPattern(pattern, "fleethealth_netboot_entry", re.I)
     except re.error as error:
         raise HostError(f"fleethealth_netboot_entry is no regular expression: {error}") from error
+    found: list[str] = [number for number, label in entries.items() if wanted.search(label)]
     if len({entries[number] for number in found}) != 1:
         labels = "; ".join(entries[number] for number in found or entries)
         raise HostError(

@@ -50,6 +50,14 @@ def test_only_a_new_hardware_fault_of_the_kernels_cordons_and_a_restart_does_not
     assert "120" in cordon_of(machine)["reason"]
 
 
+def test_a_pattern_that_takes_too_long_on_one_line_does_not_stop_it(machine):
+    install(machine, patterns=[{"pattern": r"^slow (\w+\s?)+ timeout$", "kind": "info"}])
+    machine.log([f"slow {'word' * 30}!", OFF_BUS])
+    with guarding(machine):
+        wait_until(lambda: cordon_of(machine))
+    assert "takes too long" in (machine.folder / "servers.log").read_text()
+
+
 def test_it_keeps_trying_a_scheduler_that_is_down(machine):
     script = f"""cd '{machine.folder}'; [ -e up ] || {{ touch up; exit 1; }}
         [ $1 = show ] && echo '   State=IDLE' || echo "$*" > told"""
