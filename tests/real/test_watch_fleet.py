@@ -138,7 +138,7 @@ def test_an_inventory_that_changes_under_it_costs_no_machine(make_lab):
     with Watch(lab.inventory) as watch:
         lab.set("node-1", ansible_port=other, host_root=str(lab.machine("node-2").root))
         lab.inject("node-1", "--line", OFF_BUS)
-        watch.said("its name now leads to another machine")
+        watch.said("it is the same machine as node-2")
         (lab.folder / "host_vars/node-1.yml").write_text("{}")
         watch.said("cordon done")
         (lab.folder / "host_vars/node-1.yml").write_text("a: [")

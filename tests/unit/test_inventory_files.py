@@ -217,6 +217,6 @@ def test_a_file_that_is_too_large_is_not_read(write, tmp_path):
 
 def test_an_edit_or_a_new_file_is_noticed(write, tmp_path):
     inventory = load()
-    assert inventory.edited_files() == []
+    assert inventory.edited_files() == {}
     write({"site/hosts.yml": HOSTS + "    thor-2:\n", "site/host_vars/thor-1.yml": PROTECTION})
-    assert inventory.edited_files() == [str(tmp_path / "site/hosts.yml"), str(tmp_path / "site/host_vars")]
+    assert list(inventory.edited_files()) == [str(tmp_path / "site/hosts.yml"), str(tmp_path / "site/host_vars")]

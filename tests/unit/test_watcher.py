@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -45,9 +46,10 @@ class Watching:
         configuration = configure({"settings": variables, "groups": {}, "folder": None}, str(self.state))
         access = {name: Access(pythons=[dict(pythons).get(name, sys.executable)]) for name in machines}
         inventory = Inventory(configuration, list(machines), [], [], [], "", access)
+        self.inventory, self.load = inventory, lambda: inventory
         self.events, self.said, self.ansible = [], [], RecordedAnsible()
         self.controller = Controller.open(configuration, Driver("watch"), self.events.append)
-        self.watcher = Watcher(self.controller, self.ansible, inventory, self.said.append, lambda: inventory)
+        self.watcher = Watcher(self.controller, self.ansible, inventory, self.said.append, lambda: self.load())
         self.thread = threading.Thread(target=self.watcher.run)
         self.thread.start()
 
@@ -205,3 +207,25 @@ def test_no_step_acts_on_a_lease_that_could_not_be_renewed(watch, machine, make_
     assert [order["machine"] for order in watching.ansible.orders] == ["running"]
     assert lease.seconds_left(held) is None
     assert watching.status("new")["needs_person"]
+
+
+def test_an_edited_inventory_is_read_before_the_next_step(watch, machine, tmp_path):
+    watching, may_end, edited = watch({"a": machine}), threading.Event(), tmp_path / "all.yml"
+    variables = {"a": {"mode": "cordon", "host_root": str(machine.root), "drain_waits_for": ["vllm.service"]}}
+    configuration = configure({"settings": variables, "groups": {}, "folder": None}, str(watching.state))
+    loads = []
+
+    def load():
+        loads.append(replace(watching.inventory, configuration=configuration, modified={}))
+        may_end.wait()
+        return loads[-1]
+
+    watching.load, watching.inventory.modified[str(edited)] = load, None
+    edited.touch()
+    watching.until(lambda: loads)
+    machine.log([OFF_BUS])
+    watching.until(lambda: watching.status("a")["health"] == "faulty")
+    may_end.set()
+    watching.until(lambda: watching.ansible.orders)
+    assert list(watching.ansible.orders[0]["settings"]["fleethealth_drain_waits_for"]) == ["vllm.service"]
+    assert len(loads) == 1

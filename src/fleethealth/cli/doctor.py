@@ -59,6 +59,8 @@ def doctor(ansible: GetOptions, notify: bool, state: str | None, as_json: bool) 
     """Say what each machine has, what would fail, and the fix. It changes nothing."""
     inventory = load_inventory(ansible(), state)
     configuration, policy = inventory.configuration, inventory.configuration.policy
+    for warning in inventory.warnings.splitlines():
+        click.echo(printable(warning), err=True)
     click.echo(f"Looking at {counted(len(inventory.selected), 'machine')}.", err=True)
     answers: dict[str, Mapping[str, Any]] = {}
     seconds = 300 + sum(policy.hosts[name].survey_limit_seconds for name in inventory.selected)

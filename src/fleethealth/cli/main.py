@@ -27,6 +27,13 @@ COMMAND_MODULES = {
 }
 
 
+def _fill_closed_streams() -> None:
+    """Otherwise the next file that is opened takes a closed one's number, and is printed to."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMAND_MODULES)
@@ -39,6 +46,7 @@ class LazyGroup(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> object:
+        _fill_closed_streams()
         try:
             return super().invoke(ctx)
         except FleetHealthError as error:

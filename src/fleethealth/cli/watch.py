@@ -32,13 +32,6 @@ def _allow_many_sockets() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(DESCRIPTORS, hard)), hard))
 
 
-def _fill_closed_streams() -> None:
-    """Otherwise the next file that is opened takes a closed one's number, and is printed to."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(descriptor, True)
-    os.close(descriptor)
-
-
 @click.command()
 @click.option("--listen", metavar="[ADDRESS:]PORT", help="Serve the report and the metrics; by default on loopback.")
 @slice_option
@@ -66,7 +59,6 @@ def watch(
             stderr.print(printable(warning))
         return inventory
 
-    _fill_closed_streams()
     stdout, stderr = Output(sys.stdout, on_loss), Output(sys.stderr, on_loss)
     for output in (stdout, stderr):
         click.get_current_context().call_on_close(output.close)

@@ -5,10 +5,8 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 from dataclasses import dataclass, field
 
-from ansible_collections.fleethealth.gpu.plugins.plugin_utils.scratch import memory_folder
 from fleethealth.control.configuration import Configuration, configure
 from fleethealth.control.stray_variables import modified_at
 from fleethealth.core.settings import PUBLIC_SETTINGS
@@ -62,9 +60,9 @@ class Inventory:
     # Each file and folder that it was read from, and when that had last been changed.
     modified: dict[str, int | None] = field(default_factory=dict, repr=False)
 
-    def edited_files(self) -> list[str]:
-        """Those that have changed since. Their changes reach no role until the inventory is loaded again."""
-        return [path for path, at in self.modified.items() if modified_at(path) != at]
+    def edited_files(self) -> dict[str, int | None]:
+        """Those that have changed since, and when. That reaches no role until the inventory is loaded again."""
+        return {path: now for path, at in self.modified.items() if (now := modified_at(path)) != at}
 
 
 def ansible_environment() -> dict[str, str]:
@@ -95,29 +93,25 @@ def configured_sources() -> list[str]:
 
 
 def load_inventory(options: AnsibleOptions, state: str | None = None, with_access: bool = False) -> Inventory:
-    # In memory, since the answer can hold passwords.
-    with tempfile.TemporaryFile("w+", encoding="utf-8", dir=memory_folder()) as reply:
-        request = {
-            "arguments": options.arguments,
-            "limit": options.limit,
-            "public_settings": list(PUBLIC_SETTINGS),
-            "vault_passwords": options.vault_passwords,
-            "passwords": [options.connection_password, options.become_password] if with_access else None,
-            "answer_descriptor": reply.fileno(),
-        }
-        reader = subprocess.run(
-            [sys.executable, "-P", "-Wignore", "-m", "fleethealth.control.inventory_reader"],
-            input=json.dumps(request),
-            env=ansible_environment(),
-            pass_fds=[reply.fileno()],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-        )
-        reply.seek(0)
-        answer = json.loads(reply.read() or '{"error": "Ansible could not start"}')
-    warnings = _QUOTED_SOURCE.sub(r"\1\n", reader.stdout).strip()
+    request = {
+        "arguments": options.arguments,
+        "limit": options.limit,
+        "public_settings": list(PUBLIC_SETTINGS),
+        "vault_passwords": options.vault_passwords,
+        "passwords": [options.connection_password, options.become_password] if with_access else None,
+    }
+    reader = subprocess.run(
+        [sys.executable, "-P", "-Wignore", "-m", "fleethealth.control.inventory_reader"],
+        input=json.dumps(request),
+        env=ansible_environment(),
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    # Never shown, since it can hold passwords. A reader that was killed may have left half of it.
+    last_line = reader.stdout.rpartition("\n")[2] if reader.returncode == 0 else ""
+    answer = json.loads(last_line or '{"error": "Ansible could not start"}')
+    warnings = _QUOTED_SOURCE.sub(r"\1\n", reader.stderr).strip()
     if "error" in answer:
         raise InputError(f"{answer['error']}\n{warnings}".strip())
     warnings = "\n".join(filter(None, [warnings, answer["warning"]]))

@@ -1,7 +1,7 @@
 """Resolves the inventory with Ansible's Python API. `ansible-inventory` would leave templates raw.
 
 It runs as a process of its own, because importing Ansible takes over the import system, the locale and the terminal.
-The request comes as JSON on standard input, and the answer goes to the descriptor that the request names.
+The request comes as JSON on standard input, and the answer goes to standard output.
 """
 
 import functools
@@ -95,6 +95,9 @@ def _is_prompt(vault_id: str) -> bool:
 def main() -> None:
     gc.set_threshold(200000)  # it is short-lived, and collecting takes a fifth of its time
     request = json.load(sys.stdin)
+    # Whatever Ansible or an inventory plugin prints is a warning.
+    answer_descriptor = os.dup(1)
+    os.dup2(2, 1)
     # Our imports found the collections as Python does. Ansible must find them its own way, or it misses the user's.
     for name in [name for name in sys.modules if name.partition(".")[0] == "ansible_collections"]:
         del sys.modules[name]
@@ -105,7 +108,7 @@ def main() -> None:
     except Exception as error:  # whatever Ansible or an inventory plugin raises is about the user's files
         first_line = str(error).partition("\n")[0]  # the rest can quote the files
         answer = {"error": f"the inventory cannot be read: {first_line}"}
-    with open(request["answer_descriptor"], "w", encoding="utf-8") as file:
+    with open(answer_descriptor, "w", encoding="utf-8") as file:
         json.dump(answer, file)
 
 

@@ -40,6 +40,8 @@ FIRST_BATCH_SECONDS = 30
 CONNECT_PACE_SECONDS = 0.04
 METRICS_SECONDS = 10
 HEAD_STARTS = 16
+# An edit can add a protection, so no step starts until it has been read, or for this long.
+MAX_RELOAD_SECONDS = 120
 # A store that fails is tried again at waits that double from the first to the second.
 MIN_STORE_WAIT_SECONDS, MAX_STORE_WAIT_SECONDS = 1.0, 10.0
 
@@ -65,6 +67,10 @@ class Watcher(Stepper):
         self._turn_at = self._metrics_at = 0.0
         self._reloads = 0
         self._reloaded: Inventory | None = None
+        # The edits that have been read or refused, and since when steps have waited for later ones.
+        self._edits: Mapping[str, int | None] = {}
+        self._unread_since: float | None = None
+        self._reloading_until = 0.0
         self._store_trouble: str | None = None
         self._store_retry_at, self._store_wait = 0.0, MIN_STORE_WAIT_SECONDS
 
@@ -91,16 +97,22 @@ class Watcher(Stepper):
 
     def _start_reload(self) -> None:
         self._reloads += 1
-        number = self._reloads
+        number, self._edits = self._reloads, self._inventory.edited_files()
+        self._reloading_until = time.monotonic() + MAX_RELOAD_SECONDS
+
+        def refuse(error: Exception) -> None:
+            if number == self._reloads:
+                self._say(f"the inventory stays as it was: {error}")
+                self._reloading_until = 0
 
         def take(inventory: Inventory) -> None:
             try:
                 for host in inventory.configuration.policy.hosts.values():
                     Classifier(patterns=host.patterns)  # only the main thread can time a pattern
             except HostError as error:
-                return self._say(f"the inventory stays as it was: {error}")
+                return refuse(error)
             if number == self._reloads:
-                self._reloaded, self._turn_at = inventory, 0
+                self._reloaded, self._turn_at, self._reloading_until = inventory, 0, 0
             return None
 
         def load() -> None:
@@ -111,12 +123,22 @@ class Watcher(Stepper):
                 inventory.configuration.channels  # noqa: B018 (checks the receivers)
                 self._inbox.put(partial(take, inventory))
             except (FleetHealthError, OSError) as error:
-                self._inbox.put(partial(self._say, f"the inventory stays as it was: {error}"))
+                self._inbox.put(partial(refuse, error))
 
         threading.Thread(target=load, daemon=True).start()  # a dynamic inventory may hang
 
+    def _may_start_steps(self) -> bool:
+        waits = self._unread_since is not None and time.monotonic() - self._unread_since < MAX_RELOAD_SECONDS
+        return not (self._interruptions or waits)
+
+    def _reload_if_edited(self) -> None:
+        now = time.monotonic()
+        if now >= self._reloading_until and self._inventory.edited_files() != self._edits:
+            self._start_reload()
+        self._unread_since = (self._unread_since or now) if now < self._reloading_until else None
+
     def _adopt(self, inventory: Inventory) -> None:
-        self._inventory, self._policy = inventory, inventory.configuration.policy
+        self._inventory, self._policy, self._edits = inventory, inventory.configuration.policy, {}
         self._heard.intersection_update(inventory.selected)
         driver = replace(self._controller.driver, lease_seconds=self._policy.fleet.claim_seconds, limit=self._heard)
         self._controller.reconfigure(inventory.configuration, driver)
@@ -189,7 +211,7 @@ class Watcher(Stepper):
             if self._urgent and self._first_batch_by is None:
                 urgent, self._urgent = (self._feeds[name] for name in self._urgent if name in self._feeds), set()
                 self._judge([feed.release(self._policy, waits_for_names=False) for feed in urgent])
-                self._renew(and_start=not self._interruptions)
+                self._renew(and_start=self._may_start_steps())
                 self._hasten(GATHER_SECONDS)
             if time.monotonic() >= self._turn_at:
                 self._turn_at = time.monotonic() + min(TURN_SECONDS, self._policy.fleet.claim_seconds / 3)
@@ -236,7 +258,8 @@ class Watcher(Stepper):
                 [feed.release(self._policy) for feed in self._feeds.values() if feed.name in self._inventory.access]
             )
             self._judge([survey for survey in surveyed if survey.machine in self._inventory.access])
-        self._renew(and_start=not self._interruptions)
+        self._reload_if_edited()
+        self._renew(and_start=self._may_start_steps())
         self._give_up_unstarted()
         starts = self._controller.survey_starts(self._inventory.selected)
         self._keep_feeds(starts)
