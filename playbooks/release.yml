@@ -12,6 +12,10 @@
         decision: release
         reason: "{{ reason | default('') }}"
       run_once: true
+      register: _fleethealth_pass
+
+    - name: Tell the machines
+      ansible.builtin.import_tasks: tasks/hold_marker.yml
 
 - name: Check that there was a fleet
   ansible.builtin.import_playbook: controller/require_hosts.yml

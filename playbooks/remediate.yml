@@ -11,22 +11,12 @@
       run_once: true
       register: _fleethealth_pass
 
-    - name: Survey
-      ansible.builtin.import_role:
-        name: fleethealth.gpu.survey
-        rolespec_validate: false
-      vars:
-        _fleethealth_start: "{{ _fleethealth_pass['pass'].starts[inventory_hostname] }}"
-      when: inventory_hostname in _fleethealth_pass['pass'].starts
-      ignore_errors: true  # noqa: ignore-errors (a host that fails is recorded as not surveyed)
-      ignore_unreachable: true
+    - name: Survey and judge
+      ansible.builtin.import_tasks: tasks/judge.yml
 
-    - name: Judge the signals
-      fleethealth.gpu.controller:
-        call: observe
-        pass: "{{ _fleethealth_pass['pass'] }}"
-      run_once: true
-      register: _fleethealth_pass
+    - name: Survey again the machines whose records have just followed a rename
+      ansible.builtin.include_tasks: tasks/judge.yml
+      when: _fleethealth_pass['pass'].starts | default({}) | length > 0
 
     - name: Repair
       ansible.builtin.include_tasks: tasks/round.yml

@@ -32,3 +32,15 @@ def test_a_hold_binds_a_new_store_a_second_name_and_a_new_name(make_lab):
     assert lab.done() == {}
     lab.command("release", "renamed")
     assert not lab.machine("node-1").path("/var/lib/fleethealth/hold").exists()
+
+
+def test_the_playbooks_note_a_hold_and_follow_a_rename_in_one_pass(make_lab):
+    lab = make_lab(1)
+    lab.play("fleethealth.gpu.hold", "-e", "targets=node-1")
+    assert lab.machine("node-1").path("/var/lib/fleethealth/hold").exists()
+    lab.run()
+    list_as(lab, "renamed")
+    lab.inject("node-1", "--line", OFF_BUS)
+    lab.play("fleethealth.gpu.remediate")
+    assert lab.status()["renamed"]["health"] == "faulty"
+    assert lab.done() == {}

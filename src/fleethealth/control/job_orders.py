@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.rank_control import PROBE_SECONDS
 from fleethealth.control.answers import error_text
+from fleethealth.control.replies import checked_job_answer
 from fleethealth.core.engine import Engine
 from fleethealth.core.job_model import Job, JobAnswer, JobOrder, Offer, RankReport
 from fleethealth.core.placement import Placement
@@ -65,6 +66,7 @@ def written_out(order: JobOrder, engine: Engine, now: float) -> dict[str, Any]:
 
 
 def answer_from(result: Mapping[str, Any], asked_at: float) -> JobAnswer:
+    result = checked_job_answer(result)
     if "ranks" not in result:
         return JobAnswer(asked_at, error_text(result))
     offer = Offer(asked_at, **result["offer"]) if "offer" in result else None

@@ -27,7 +27,13 @@ class Pass(Stepper):
         self._store_error: StoreError | None = None
 
     def _survey_all(self) -> None:
-        self._start_survey(announce=True)
+        self._start_survey(self._machines, announce=True)
+        self._wait_for_survey()
+        if not (self._store_error or self._interruptions) and (renamed := self._controller.to_survey_again()):
+            self._start_survey(renamed, announce=False)
+            self._wait_for_survey()
+
+    def _wait_for_survey(self) -> None:
         while self._surveying:
             if not self._wait(HEARTBEAT_SECONDS):
                 self._say(f"still surveying ({duration(time.monotonic() - self._surveyed_at)})")
@@ -98,11 +104,11 @@ class Pass(Stepper):
             retry_at = min(job_retry_at, retry_at or job_retry_at)
         is_due = time.monotonic() - self._surveyed_at >= self._settings.survey_seconds
         if not self._surveying and (needs_survey or (is_due and (self._running or retry_at))):
-            self._start_survey(announce=False)
+            self._start_survey(self._machines, announce=False)
         return retry_at
 
-    def _start_survey(self, announce: bool) -> None:
-        starts, started_at = self._controller.survey_starts(self._machines), time.time()
+    def _start_survey(self, machines: list[str], announce: bool) -> None:
+        starts, started_at = self._controller.survey_starts(machines), time.time()
         if not starts:
             return
         self._surveying = True

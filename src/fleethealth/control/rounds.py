@@ -126,13 +126,21 @@ class Play:
         answer, journal = decide(store, configuration.policy, made, act, [] if self._check else configuration.channels)
         self._deliver()
         self._show(printable(answer))
-        return {"changed": bool(journal), "msg": answer}
+        starts = self._controller.survey_starts(self._pass["machines"]) if decision in ("hold", "release") else {}
+        # A survey notes a hold on its machine. In observe mode it writes nothing.
+        to_tell = {
+            name: start for name, start in starts.items() if "hold" in (start["store"] or {}) and not self._check
+        }
+        return {**self._answer(starts=_without_settings(to_tell)), "changed": bool(journal), "msg": answer}
 
     def begin(self) -> dict[str, Any]:
         if self._vanishes:
             self._show(f"Each job starts afresh and repeats its pages, since {_VANISHING}.")
-        starts = _without_settings(self._controller.survey_starts(self._pass["machines"]))
-        return self._answer(starts=starts, started_at=time.time())
+        return self._ask_for_surveys(self._pass["machines"])
+
+    def _ask_for_surveys(self, machines: list[str]) -> dict[str, Any]:
+        starts = _without_settings(self._controller.survey_starts(machines))
+        return self._answer(starts=starts, started_at=time.time(), steps={})
 
     def observe(self) -> dict[str, Any]:
         starts = self._pass.pop("starts")
@@ -140,7 +148,8 @@ class Play:
         self._controller.observe(starts, self._pass["started_at"], results)
         if not self._check:
             self._write_metrics()
-            return self._answer(steps={})
+            again = self._controller.to_survey_again()
+            return self._ask_for_surveys(again) if again else self._answer(steps={})
         plan = self._controller.plan()
         self._show("\n".join(plan_lines(plan)))
         return {**self._answer(steps={}), **self.finish(), "plan": plan}
@@ -155,6 +164,7 @@ class Play:
 
     def advance(self) -> dict[str, Any]:
         controller = self._controller
+        self._pass.pop("starts", None)
         for machine, order in self._pass["steps"].items():
             kept = self._registered(machine, "_fleethealth_outcome")
             result = kept["result"] if kept.get("epoch") == order["epoch"] else {}

@@ -15,6 +15,7 @@ from fleethealth.core.lifecycle import Lifecycle
 from fleethealth.core.model import Action, Claim, Fleet, Journal, Machine, Outcome, Signal, State, Step, Survey
 from fleethealth.core.names import Names
 from fleethealth.core.observer import Observer
+from fleethealth.core.obstacles import obstacle
 from fleethealth.core.policy import Policy
 
 NO_SLOT = "no slot is free"
@@ -71,14 +72,17 @@ class Engine:
 
     def observe(self, surveys: Sequence[Survey], now: float) -> list[Signal]:
         """Take in surveys and judge their signals. Returns the signals that were taken."""
+        before = {survey.machine: obstacle(self.fleet.machines[survey.machine]) for survey in surveys}
         names = Names(self.fleet, self.journal, now)
         outdated = names.resolve(surveys)
         if names.has_changed_records:
             self.swaps += names.swaps
             self._take_stock()
         signals = self._observer.observe([survey for survey in surveys if survey.machine not in outdated], now)
-        for survey in surveys:
-            self._admission.count(self.fleet.machines[survey.machine])
+        for name, earlier in before.items():
+            self._admission.count(self.fleet.machines[name])
+            if (found := obstacle(self.fleet.machines[name])) and found != earlier:
+                self.journal.notice(now, name, found.reason, alerted=True)
         return signals
 
     def judge(self, signals: list[Signal], now: float) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fleethealth.checkpoints.errors import without_secrets
 from fleethealth.core.job_model import JOB_ENDS, Job, JobState, Rank
 
 
@@ -39,7 +40,7 @@ def describe_job(job: Job) -> dict[str, Any]:
         "link": job.group and job.group.link,
         "model": job.group and job.group.model,
         "command": job.spec.command,
-        "checkpoints": job.spec.store,
+        "checkpoints": without_secrets(job.spec.store),
         "rejected": job.rejected,
         "needs_person": job.needs_person,
     }
