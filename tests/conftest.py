@@ -16,7 +16,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
+def clean_environment(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("user-state")))
     for name in list(os.environ):
         if name.startswith(("ANSIBLE_", "FLEETHEALTH_")):
             monkeypatch.delenv(name)

@@ -55,6 +55,7 @@ def pytest_collection_modifyitems(config, items):
 
 def run_pytest(folder, expected_failures, *arguments, **options):
     variables = {"CORPUS": str(PROJECT.parent / "shared/corpus"), **os.environ, "PYTHONPATH": str(HERE)}
+    variables["XDG_STATE_HOME"] = str(folder / "user-state")
     plugin = ["-p", Path(__file__).stem, f"--expected-failures={expected_failures}"]
     argv = [sys.executable, "-m", "pytest", *plugin, "-o", "testpaths=tests/unit", *arguments]
     return subprocess.run(argv, cwd=folder, env=variables, **options)

@@ -26,25 +26,27 @@ def test_every_promise_is_kept(part):
 
 
 @pytest.mark.parametrize(
-    ("owner", "method", "bug", "broken"),
+    ("owner", "method", "bug", "broken", "first_seed"),
     [
-        (Admission, "spent", lambda *_: None, "drained at once"),
-        (ledger.Step, "is_older_than", lambda *_: False, "obeyed an older step"),
+        (Admission, "spent", lambda *_: None, "drained at once", 0),
+        (ledger.Step, "is_older_than", lambda *_: False, "obeyed an older step", 0),
         (
             Engine,
             "is_current",
             lambda engine, step: bool(engine.fleet.machines[step.machine].repair),
             "untested|burn-in",
+            72,
         ),
-        (Lifecycle, "_hands_off", lambda _: None, "was held|never settles"),
-        (ledger.Session, "began_earlier", lambda _: False, "ran twice"),
-        (ledger.Session, "require_empty", ledger.Session.require_cordon, "under a job"),
-        (Mark, "covers", lambda mark, signal: signal.latest <= mark.at, "unanswered"),
-        (Mark, "covers", by_stamps, "unanswered"),
-        (observer, "_is_past_rung", lambda machine: machine.state == "validating", "unanswered"),
-        (drain_deadline, "review", lambda *_: None, "into its drain"),
+        (Lifecycle, "_hands_off", lambda _: None, "was held|never settles", 0),
+        (ledger.Session, "began_earlier", lambda _: False, "ran twice", 0),
+        (ledger.Session, "require_empty", ledger.Session.require_cordon, "under a job", 0),
+        (Mark, "covers", lambda mark, signal: signal.latest <= mark.at, "unanswered", 206),
+        (Mark, "covers", by_stamps, "unanswered", 57),
+        (observer, "_is_past_rung", lambda machine: machine.state == "validating", "unanswered", 122),
+        (drain_deadline, "review", lambda *_: None, "into its drain", 39),
     ],
 )
-def test_a_planted_bug_is_caught(owner, method, bug, broken):
+def test_a_planted_bug_is_caught(owner, method, bug, broken, first_seed):
+    """The search begins where it is known to end soon."""
     with mock.patch.object(owner, method, bug), pytest.raises(BrokenPromiseError, match=broken):
-        play(range(1000))
+        play(range(first_seed, 1000))
