@@ -227,5 +227,5 @@ def test_an_edited_inventory_is_read_before_the_next_step(watch, machine, tmp_pa
     watching.until(lambda: watching.status("a")["health"] == "faulty")
     may_end.set()
     watching.until(lambda: watching.ansible.orders)
-    assert list(watching.ansible.orders[0]["settings"]["fleethealth_drain_waits_for"]) == ["vllm.service"]
+    assert list(watching.ansible.orders[0]["settings"]["a"]["drain_waits_for"]) == ["vllm.service"]
     assert len(loads) == 1
