@@ -13,6 +13,7 @@ from fleethealth.store.backends import backend_for
 from fleethealth.store.schema import REVISION
 from support import stored_shapes
 from support.commands import PROJECT, invoke, wait_until
+from support.direct import DirectFleet
 from support.hosts import done
 from support.lines import OFF_BUS
 from support.receivers import Receiver
@@ -84,6 +85,12 @@ def test_a_repair_is_carried_on_from_any_moment(release, left_at, moment):
     assert not machine.path("/var/lib/fleethealth/cordon").exists()
     assert machine.service(SERVICE)["active"]
     assert len(list(controller.store.events(types=("verdict",)))) == 1
+
+
+def test_a_repair_follows_a_rename_that_came_with_the_upgrade(left_at):
+    machine, state = left_at("uncordon claimed")
+    fleet = DirectFleet(state, {"renamed": machine})
+    assert fleet.run() == {"renamed": ["uncordon"]}
 
 
 def test_a_run_that_was_killed_in_mid_reboot_is_carried_on_through_ansible(released, make_lab):

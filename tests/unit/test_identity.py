@@ -254,6 +254,21 @@ def test_a_new_machine_under_an_old_name_is_not_blamed_for_what_the_old_one_had(
     assert fleet.shown("a")["health"] == "ok"
 
 
+@pytest.mark.parametrize("returns_as", ["a", "renamed"])
+def test_a_verdict_outlasts_a_time_in_which_the_name_led_elsewhere(state, machines, one, returns_as):
+    fleet = DirectFleet(state, {"a": one}, mode="observe")
+    one.log([OFF_BUS])
+    fleet.run()
+    fleet.use({"a": machines[1]})
+    fleet.run()
+    assert fleet.alerts() == []
+    one.boot()
+    fleet.use({"a": machines[1], returns_as: one})
+    fleet.run()
+    assert "Xid 79" in fleet.shown(returns_as)["reason"]
+    assert fleet.alerts() == [("machine", returns_as)]
+
+
 def test_a_repair_does_not_go_on_with_another_machine_until_a_person_says_so(fleet, machines, one):
     one.log([OFF_BUS])
     fleet.survey()

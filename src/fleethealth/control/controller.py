@@ -168,6 +168,7 @@ class Controller:
             for signal in (signal for survey in surveys for signal in survey.signals):
                 if stored := records.stored_signal(signal):
                     _carry_over(signal, stored)
+            expire_dead_claims(fleet, now, self._is_dead)  # a record follows a rename only between steps
             taken = engine.observe(surveys, now)
             for names in engine.swaps:
                 records.swap_history(*names)

@@ -67,7 +67,7 @@ def _verdict_in(event: Event, fleet: Fleet) -> Event | None:
         return event
     if event.type == "notice" and "was" in event.details:
         verdict = fleet.machines[str(event.subject)].verdict
-        if verdict and f"{verdict.blames}:{event.details['was']}" in fleet.alerts:
+        if verdict:
             return Event(event.at, "verdict", asdict(verdict))
     return None
 

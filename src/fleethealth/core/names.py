@@ -3,6 +3,7 @@
 A record's `identity` says which machine it is about. That of its last look says which machine its name leads to.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -91,9 +92,9 @@ class Names:
     def resolve(self, surveys: Sequence[Survey]) -> set[str]:
         """Returns the names whose survey began from another machine's cursor, and so must be made again."""
         seen = {survey.machine: survey.look.identity for survey in surveys if survey.look.identity}
-        if not seen:
-            return set()
         machines = self._fleet.machines
+        if not seen or self._is_as_before(seen):
+            return set()
         listed = (machine for machine in machines.values() if machine.position is not None)
         self._leads_to = {**{m.name: m.look.identity for m in listed if m.look and m.look.identity}, **seen}
         records = {name: machine for name, machine in machines.items() if machine.identity}
@@ -108,6 +109,20 @@ class Names:
         for name in outdated:
             machines[name].needs_survey = machines[name].state is not State.RETIRED
         return outdated
+
+    def _is_as_before(self, seen: Mapping[str, Identity]) -> bool:
+        machines = self._fleet.machines
+        looks = ((machines[name].look, identity) for name, identity in seen.items())
+        if not all(look and look.identity == identity for look, identity in looks):
+            return False
+        departed = IdentityIndex({name: each.identity for name, each in machines.items() if each.position is None})
+        is_unsettled = any(machine.other_names or machine.is_replaced for machine in machines.values())
+        return not is_unsettled and not any(map(departed.find, seen.values()))
+
+    def _swap(self, one: Machine, other: Machine) -> None:
+        self.swaps.append((one.name, other.name))
+        _swap_records(self._fleet, one, other)
+        self.has_changed_records = True
 
     def _is_running_step(self, machine: Machine) -> bool:
         return machine.claim is not None and machine.claim.lease_until > self._now
@@ -124,9 +139,7 @@ class Names:
         name, old_name = present.name, record.name
         is_about_another = bool(present.identity) and not is_same_machine(present.identity, identity)
         if is_about_another or _stake(record) >= _stake(present):
-            _swap_records(self._fleet, record, present)
-            self.swaps.append((name, old_name))
-            self.has_changed_records = True
+            self._swap(record, present)
         if not is_about_another:
             self._merge(self._fleet.machines[old_name], self._fleet.machines[name])
         self._journal.notice(self._now, name, f"it was called {old_name}, and its record has followed it", was=old_name)
@@ -138,12 +151,19 @@ class Names:
         if lesser.verdict and not kept.verdict and kept.state is State.HEALTHY:
             kept.verdict = replace(lesser.verdict, subject=kept.name)
         kept.is_second_name = False
-        self._start_afresh(lesser).renamed_to = kept.name
+        blank = Machine(lesser.name, position=lesser.position, groups=lesser.groups, links=lesser.links)
+        blank.epoch, blank.renamed_to = lesser.epoch, kept.name
+        self._fleet.machines[lesser.name], self.has_changed_records = blank, True
+        self._fleet.evidence.close(lesser.name)
 
-    def _start_afresh(self, old: Machine) -> Machine:
-        fresh = Machine(old.name, position=old.position, epoch=old.epoch, groups=old.groups, links=old.links)
-        self._fleet.machines[old.name], self.has_changed_records = fresh, True
-        self._fleet.evidence.close(old.name)
+    def _set_aside(self, record: Machine) -> Machine:
+        """The record waits under a name that no host has, in case its machine turns up again. Returns the new one."""
+        machines = self._fleet.machines
+        spare_names = (f"{record.name} (former {number})" for number in itertools.count(1))
+        fresh = Machine(next(name for name in spare_names if name not in machines), epoch=record.epoch)
+        fresh.hold, machines[fresh.name] = record.hold, fresh
+        self._swap(record, fresh)
+        self._journal.notice(self._now, fresh.name, "another machine answers to this name, and starts afresh")
         return fresh
 
     def _identify(self, machine: Machine, identity: Identity) -> bool:
@@ -152,9 +172,7 @@ class Names:
         is_read_on = machine.cursor is None or is_same_machine(leads_to, identity) is not False
         if is_same_machine(machine.identity, identity) is False:
             if machine.state is State.HEALTHY:
-                self._journal.notice(self._now, machine.name, "another machine answers to this name, and starts afresh")
-                hold, machine = machine.hold, self._start_afresh(machine)
-                machine.hold = hold
+                machine = self._set_aside(machine)
             elif machine.repair and machine.repair.released:
                 machine.identity = {}
         machine.is_replaced = is_same_machine(machine.identity, identity) is False
