@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from fleethealth.cli.main import main
 from support.commands import BIN, execute, json_lines, wait_until
-from support.guest import PASSWORD, booted, inventory, module
+from support.guest import MAC_ADDRESS, PASSWORD, UUID, booted, inventory, module
 from support.lines import OFF_BUS, xid
 from support.watching import Watch
 
@@ -56,6 +56,11 @@ def test_a_kernel_line_is_read_once_and_a_users_line_only_in_a_drill(guest, read
     assert (readers.look(), readers.each("gaps")) == ([("gpu_hardware", 62, 1)], [[], []])
     guest.ssh(f"echo '{xid(13)}' > /dev/kmsg; journalctl --sync")
     assert readers.look(trust_user_lines=True) == [("app_fault", 13, 1)]
+
+
+def test_root_reads_the_firmwares_uuid_and_anyone_the_ports_address(readers):
+    assert [identity["serial"] for identity in readers.each("identity")] == [UUID, None]
+    assert [identity["macs"] for identity in readers.each("identity")] == [[MAC_ADDRESS]] * 2
 
 
 def test_a_real_flap_is_counted_once_and_timed_though_the_guest_believes_it_is_1970(guest, readers):

@@ -169,6 +169,14 @@ def test_an_admins_cordon_during_a_repair_stops_it_and_stays(cluster, call, how,
     assert is_cordoned(cluster) and "fleethealth.gpu" not in str(cluster.node("node-1"))
 
 
+def test_another_stores_cordon_is_taken_over_only_when_a_person_has_said_so(cluster, call):
+    call("cordon", step={"owner": "them"})
+    assert call("cordon", step={"takes_over": "a third"}).outcome == "pending"
+    assert call("cordon", step={"takes_over": "them"}).changed
+    assert call("uncordon").changed
+    assert not is_cordoned(cluster)
+
+
 def test_a_cordon_that_an_admin_lifted_is_not_put_back_and_another_stores_is_not_ours(cluster, call):
     assert (call("cordon", check=True).changed, is_cordoned(cluster)) == (True, False)
     assert [call("cordon").changed, call("cordon").changed] == [True, False]

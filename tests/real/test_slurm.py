@@ -112,6 +112,14 @@ def test_a_reason_that_slurm_gave_is_taken_over_where_allowed(slurm, lab):
     assert (lab.done(), slurm.node("node-2"), "drain" in slurm.node()) == ({"node-1": RESET}, "drained mine", False)
 
 
+def test_another_stores_cordon_is_taken_over_only_when_a_person_has_said_so(slurm, call):
+    call("cordon", step={"owner": "them"})
+    assert call("cordon", step={"takes_over": "a third"}).outcome == "pending"
+    assert call("cordon", step={"takes_over": "them"}).changed
+    assert call("uncordon").changed
+    assert slurm.node().startswith("idle")
+
+
 def test_a_reason_set_late_in_a_repair_is_not_resumed(slurm, call):
     assert [call(action).outcome for action in ("cordon", "drain", "check")] == ["done"] * 3
     slurm.drain("mine")

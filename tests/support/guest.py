@@ -17,6 +17,8 @@ from support.needs import need, need_programs
 
 PACKAGES = "linux-image-amd64,systemd-sysv,udev,dbus,openssh-server,python3,iproute2,kmod,nftables,sudo"
 PASSWORD = "open sesame"
+# The address is from the range that is kept for documentation.
+UUID, MAC_ADDRESS = "1b2c3d4e-5f60-4182-93a4-b5c6d7e8f901", "00:00:5e:00:53:01"
 SET_UP = f"""
 useradd -m -s /bin/sh -G sudo operator1
 useradd -m -s /bin/sh -G systemd-journal watcher
@@ -78,7 +80,7 @@ class Guest:
                 *("-append", "root=/dev/vda rw console=ttyS0 quiet loglevel=1 net.ifnames=0 printk.devkmsg=on"),
                 *("-drive", f"file={folder}/disk,if=virtio", "-device", "virtio-rng-pci"),
                 *("-netdev", f"user,id=n0,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.15:22"),
-                *("-device", "e1000,netdev=n0,id=nic0,romfile="),
+                *("-device", f"e1000,netdev=n0,id=nic0,romfile=,mac={MAC_ADDRESS}", "-uuid", UUID),
             ],
             stdin=subprocess.DEVNULL,
         )
