@@ -43,6 +43,7 @@ docs: .venv/product
 	.venv/bin/python scripts/settings_page.py > docs/settings.md
 	.venv/bin/python scripts/argument_specs.py
 	.venv/bin/python scripts/lifecycle_diagram.py
+	.venv/bin/python scripts/module_redirects.py
 
 # After raising the schema revision.
 stored-shapes: .venv/test

@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.xid_catalog import CATALOG
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.xid_catalog import CATALOG
 from fleethealth.core.engine import Driver, Engine
 from fleethealth.core.model import RUNGS, Action, Decision, Fleet, Kind, Outcome, Result, Signal, State, Step
 from fleethealth.core.people import Person
-from fleethealth.core.policy import Policy
+from fleethealth.core.settings.policy import Policy
 
 HOUR, DAY = 3600, 86400
 MONTH = 30 * DAY

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from fleethealth.core.model import HOLDS_SLOT, State
-from fleethealth.core.transitions import TRANSITIONS
+from fleethealth.core.model.transitions import TRANSITIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "rules.md"
 

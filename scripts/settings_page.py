@@ -5,7 +5,7 @@ import json
 from pydantic import BaseModel
 
 from fleethealth import PREFIX
-from fleethealth.control import inventory_checks as limits
+from fleethealth.control.ansible import inventory_checks as limits
 from fleethealth.core.settings import SECRET_SETTINGS, FleetSettings, HostSettings
 
 INTRODUCTION = f"""\

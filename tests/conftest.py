@@ -1,5 +1,6 @@
 import os
 import uuid
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -106,5 +107,6 @@ def pytest_collection_modifyitems(items):
     places = {f"test_{name}.py": place for place, name in enumerate(LONGEST)}
     items.sort(key=lambda item: places.get(item.path.name, len(places)))
     for item in items:
-        if item.path.parent.name in ("real", "gpu"):
-            item.add_marker(item.path.parent.name)
+        tier = item.path.relative_to(Path(__file__).parent).parts[0]
+        if tier in ("real", "gpu"):
+            item.add_marker(tier)

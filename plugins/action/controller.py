@@ -12,7 +12,8 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 try:
-    from fleethealth.control import playbook_checks, rounds
+    from fleethealth.control.ansible import playbook_checks
+    from fleethealth.drivers import playbook
     from fleethealth.errors import FleetHealthError
 except ImportError as error:
     IMPORT_ERROR: ImportError | None = error
@@ -47,10 +48,10 @@ class ActionModule(ActionBase):
             if arguments["pass"] is None:
                 self._check_variables(task_vars or {}, by_hand=arguments["call"] in CHECKS)
             if arguments["call"] == "check":
-                rounds.configuration_of(task_vars or {})
+                playbook.configuration_of(task_vars or {})
             if arguments["call"] in CHECKS:
                 return {"changed": False}
-            play = rounds.Play(task_vars or {}, arguments["pass"], self._task.check_mode, Display().display)
+            play = playbook.Play(task_vars or {}, arguments["pass"], self._task.check_mode, Display().display)
             given = (arguments["decision"], arguments["reason"]) if arguments["call"] == "decide" else ()
             result: dict[str, Any] = getattr(play, arguments["call"])(*given)
         except FleetHealthError as error:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils.resetting import DEADLINES_IN_ALL, RESET_SECONDS
+from ..module_utils.rungs.resetting import DEADLINES_IN_ALL, RESET_SECONDS
 from ..plugin_utils.step_action import StepAction
 
 

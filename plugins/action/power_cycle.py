@@ -8,7 +8,7 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..module_utils.rebooting import REBOOT_SECONDS
+from ..module_utils.rungs.rebooting import REBOOT_SECONDS
 from ..plugin_utils.refusals import is_refusal
 from ..plugin_utils.step_action import ANSWER_SECONDS, StepAction, answer_within
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils.rebooting import REBOOT_SECONDS
+from ..module_utils.rungs.rebooting import REBOOT_SECONDS
 from ..plugin_utils.step_action import StepAction
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ..module_utils.errors import HostError
-from ..module_utils.reimaging import REIMAGE_SECONDS
-from ..module_utils.values import as_argv
+from ..module_utils.common.errors import HostError
+from ..module_utils.common.values import as_argv
+from ..module_utils.rungs.reimaging import REIMAGE_SECONDS
 from ..plugin_utils import evidence
 from ..plugin_utils.known_hosts import KnownHosts, output_of, public_keys
 from ..plugin_utils.provisioning import Provisioning

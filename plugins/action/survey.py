@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.findings import describe_survey
+from ..module_utils.kernel.descriptions import describe_survey
 from ..plugin_utils.naming import unnamed_faults, with_names
 
 

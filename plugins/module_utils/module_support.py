@@ -8,16 +8,16 @@ from typing import Any, Callable, Mapping
 
 from ansible.module_utils.basic import AnsibleModule
 
-from . import interruptions
-from .errors import HostError
-from .host import NEEDS_ROOT, Host
-from .incidents import APP_INCIDENT_SECONDS, INCIDENT_SECONDS
-from .kernel_log import LogOptions
-from .ledger import Result, Session, Step
-from .log_lines import Classifier
-from .scheduler import CHECKPOINT_SECONDS, DRAIN_WAIT_SECONDS
-from .timed_patterns import PatternTimeout
-from .values import as_argv, as_names, as_switch_or_path
+from .common.errors import HostError
+from .common.values import as_argv, as_names, as_switch_or_path
+from .kernel.incidents import APP_INCIDENT_SECONDS, INCIDENT_SECONDS
+from .kernel.log_lines import Classifier
+from .kernel.log_reader import LogOptions
+from .schedulers.base import CHECKPOINT_SECONDS, DRAIN_WAIT_SECONDS
+from .session.ledger import Result, Session, Step
+from .system import interruptions
+from .system.host import NEEDS_ROOT, Host
+from .system.timed_patterns import PatternTimeout
 
 HOST_OPTIONS = {"host_root": {"type": "path"}}
 CLASSIFIER_OPTIONS = {

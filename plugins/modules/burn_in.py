@@ -89,9 +89,9 @@ gpus:
 
 from typing import Any, Mapping
 
-from ..module_utils.gpu_check import Options, burn_in
-from ..module_utils.ledger import Result, Session
+from ..module_utils.burn_in.gpu_check import Options, burn_in
 from ..module_utils.module_support import CLASSIFIER_OPTIONS, COMMAND_OPTIONS, IDLE_OPTIONS, log_options, run_action
+from ..module_utils.session.ledger import Result, Session
 
 OWN_OPTIONS: dict[str, dict[str, Any]] = {
     **COMMAND_OPTIONS,

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: cordon
-short_description: Mark a machine as closed to new work
+short_description: LogPosition a machine as closed to new work
 version_added: 0.1.0
 author: The fleethealth authors (!UNKNOWN)
 description:
@@ -35,7 +35,7 @@ msg:
 """
 
 from ..module_utils.module_support import run_action
-from ..module_utils.plain_host import PlainHost
+from ..module_utils.schedulers.plain_host import PlainHost
 
 
 def main() -> None:

@@ -63,11 +63,11 @@ msg:
 
 from typing import Any, Mapping
 
-from ..module_utils.ledger import Result, Session
+from ..module_utils.common.values import as_names
 from ..module_utils.module_support import COMMAND_OPTIONS, IDLE_OPTIONS, WAIT_OPTIONS, run_action
-from ..module_utils.plain_host import PlainHost
-from ..module_utils.scheduler import Options
-from ..module_utils.values import as_names
+from ..module_utils.schedulers.base import Options
+from ..module_utils.schedulers.plain_host import PlainHost
+from ..module_utils.session.ledger import Result, Session
 
 
 def act(session: Session, params: Mapping[str, Any]) -> Result:

@@ -103,11 +103,11 @@ host_key:
 
 from typing import Any, Mapping
 
-from ..module_utils import flashing, installers
-from ..module_utils.jetson import JetsonInstaller
-from ..module_utils.ledger import Result, Session
 from ..module_utils.module_support import BMC_OPTIONS, BOARDCTL_OPTIONS, run_action
-from ..module_utils.reimaging import REIMAGE_SECONDS
+from ..module_utils.rungs import flashing, installers
+from ..module_utils.rungs.jetson import JetsonInstaller
+from ..module_utils.rungs.reimaging import REIMAGE_SECONDS
+from ..module_utils.session.ledger import Result, Session
 
 INSTALLERS = {
     "jetson": JetsonInstaller,

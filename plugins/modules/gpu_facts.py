@@ -39,8 +39,8 @@ ansible_facts:
       type: dict
 """
 
+from ..module_utils.hardware.platforms import read_gpu_facts
 from ..module_utils.module_support import run_reader
-from ..module_utils.platforms import read_gpu_facts
 
 
 def main() -> None:

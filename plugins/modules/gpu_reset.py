@@ -58,7 +58,7 @@ log_time:
 """
 
 from ..module_utils.module_support import IDLE_OPTIONS, run_action
-from ..module_utils.resetting import RESET_SECONDS, gpu_reset
+from ..module_utils.rungs.resetting import RESET_SECONDS, gpu_reset
 
 
 def main() -> None:

@@ -47,9 +47,9 @@ msg:
 
 from typing import Any, Mapping
 
-from ..module_utils import guard_service
-from ..module_utils.ledger import Result, Session
 from ..module_utils.module_support import CLASSIFIER_OPTIONS, CLUSTER_OPTIONS, run_action
+from ..module_utils.monitoring import guard_service
+from ..module_utils.session.ledger import Result, Session
 
 
 def act(session: Session, params: Mapping[str, Any]) -> Result:

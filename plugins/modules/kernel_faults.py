@@ -56,7 +56,7 @@ boot_id:
   type: str
 """
 
-from ..module_utils.kernel_log import read_kernel_faults
+from ..module_utils.kernel.log_reader import read_kernel_faults
 from ..module_utils.module_support import CLASSIFIER_OPTIONS, CURSOR_OPTIONS, log_options, run_reader
 
 

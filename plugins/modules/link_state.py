@@ -38,7 +38,7 @@ links:
   elements: dict
 """
 
-from ..module_utils.links import read_links
+from ..module_utils.hardware.ports import read_links
 from ..module_utils.module_support import run_reader
 
 

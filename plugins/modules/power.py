@@ -85,12 +85,12 @@ begun:
 
 from typing import Any, Mapping
 
-from ..module_utils import power
-from ..module_utils.kubernetes import Kubernetes
-from ..module_utils.ledger import Result, Session
 from ..module_utils.module_support import BMC_OPTIONS, BOARDCTL_OPTIONS, CLUSTER_OPTIONS, run_action
-from ..module_utils.scheduler import Options
-from ..module_utils.switches import switch_for
+from ..module_utils.rungs import power
+from ..module_utils.rungs.power_drivers import switch_for
+from ..module_utils.schedulers.base import Options
+from ..module_utils.schedulers.kubernetes import Kubernetes
+from ..module_utils.session.ledger import Result, Session
 
 _RAW = ("ipmi_arguments", "power_off_command", "power_on_command", "power_off_url", "power_on_url")
 

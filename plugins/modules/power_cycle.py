@@ -57,7 +57,7 @@ ready:
 """
 
 from ..module_utils.module_support import IDLE_OPTIONS, run_action
-from ..module_utils.rebooting import REBOOT_SECONDS, confirm_power_cycle, prepare_power_cycle
+from ..module_utils.rungs.rebooting import REBOOT_SECONDS, confirm_power_cycle, prepare_power_cycle
 
 
 def main() -> None:

@@ -56,12 +56,12 @@ import subprocess
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import rank_control
-from ..module_utils.errors import HostError
-from ..module_utils.host import NEEDS_ROOT, Host
+from ..module_utils.common.errors import HostError
+from ..module_utils.common.values import as_names
 from ..module_utils.module_support import HOST_OPTIONS, IDLE_OPTIONS
-from ..module_utils.ranks import describe_ranks
-from ..module_utils.values import as_names
+from ..module_utils.occupancy.rank_records import describe_ranks
+from ..module_utils.system.host import NEEDS_ROOT, Host
+from ..module_utils.training import rank_control
 
 
 def main() -> None:

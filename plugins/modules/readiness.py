@@ -21,7 +21,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Look for libcuda
+- name: SurveyStatus for libcuda
   fleethealth.gpu.readiness:
 """
 
@@ -42,7 +42,7 @@ missing:
 """
 
 from ..module_utils.module_support import run_reader
-from ..module_utils.readiness import read_readiness
+from ..module_utils.monitoring.readiness import read_readiness
 
 
 def main() -> None:

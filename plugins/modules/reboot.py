@@ -49,7 +49,7 @@ log_time:
 """
 
 from ..module_utils.module_support import IDLE_OPTIONS, run_action
-from ..module_utils.rebooting import REBOOT_SECONDS, reboot
+from ..module_utils.rungs.rebooting import REBOOT_SECONDS, reboot
 
 
 def main() -> None:

@@ -84,9 +84,9 @@ logs_saved_in:
 
 from typing import Any, Mapping
 
-from ..module_utils import reimaging
-from ..module_utils.ledger import Result, Session
 from ..module_utils.module_support import IDLE_OPTIONS, run_action
+from ..module_utils.rungs import reimaging
+from ..module_utils.session.ledger import Result, Session
 
 
 def act(session: Session, params: Mapping[str, Any]) -> Result:

@@ -70,10 +70,10 @@ patience:
 
 from typing import Any, Mapping
 
-from ..module_utils.clusters import cluster_for
-from ..module_utils.ledger import Result, Session
 from ..module_utils.module_support import CLUSTER_OPTIONS, WAIT_OPTIONS, run_action
-from ..module_utils.scheduler import FOLDER, Options
+from ..module_utils.schedulers.base import FOLDER, Options
+from ..module_utils.schedulers.registry import cluster_for
+from ..module_utils.session.ledger import Result, Session
 
 ACTIONS = ["cordon", "before_drain", "drain", "check", "uncordon", "name_jobs", "inspect"]
 

@@ -58,10 +58,10 @@ msg:
 
 from typing import Any, Mapping
 
-from ..module_utils.ledger import Result, Session
+from ..module_utils.common.values import as_names
 from ..module_utils.module_support import run_action
-from ..module_utils.spanning import Part
-from ..module_utils.values import as_names
+from ..module_utils.schedulers.multi_host_services import Part
+from ..module_utils.session.ledger import Result, Session
 
 
 def act(session: Session, params: Mapping[str, Any]) -> Result:

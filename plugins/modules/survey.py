@@ -136,10 +136,10 @@ received_at:
   type: float
 """
 
-from ..module_utils.fleet_survey import take_survey
-from ..module_utils.gpu_probe import PROBE_SECONDS
+from ..module_utils.common.values import as_names
+from ..module_utils.hardware.gpu_probe import PROBE_SECONDS
 from ..module_utils.module_support import CLASSIFIER_OPTIONS, CURSOR_OPTIONS, log_options, run_reader
-from ..module_utils.values import as_names
+from ..module_utils.monitoring.survey import take_survey
 
 
 def main() -> None:

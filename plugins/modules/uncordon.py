@@ -39,7 +39,7 @@ msg:
 """
 
 from ..module_utils.module_support import COMMAND_OPTIONS, run_action
-from ..module_utils.plain_host import PlainHost
+from ..module_utils.schedulers.plain_host import PlainHost
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.errors import HostError
+from ..module_utils.common.errors import HostError
 
 _PUBLIC_KEY = re.compile(r"(?:^|\s)((?:ssh|ecdsa)-[\w-]+ AAAA[A-Za-z0-9+/]+={0,2})(?=\s|$)", re.M)
 

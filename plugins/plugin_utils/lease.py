@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ..module_utils.host import lease_clock, own_boot_id
+from ..module_utils.system.host import lease_clock, own_boot_id
 
 # A controller that is only slow may renew a moment late.
 PATIENCE_SECONDS = 5

@@ -7,7 +7,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..module_utils.checkpoint_signal import CLUSTERS
+from ..module_utils.schedulers.checkpoint_signal import CLUSTERS
 
 # Each can cost the scheduler a question or two.
 MOST_UNNAMED = 50

@@ -17,7 +17,7 @@ from typing import Any
 
 from ansible import context
 
-from ..module_utils.errors import HostError
+from ..module_utils.common.errors import HostError
 from .scratch import memory_folder
 
 _WITH_A_VALUE = {

@@ -12,7 +12,7 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..module_utils.values import as_argv, as_names, as_switch_or_path
+from ..module_utils.common.values import as_argv, as_names, as_switch_or_path
 
 Reader = Callable[[Any], Any]
 

@@ -16,8 +16,8 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.errors import HostError
-from ..module_utils.host import own_boot_id
+from ..module_utils.common.errors import HostError
+from ..module_utils.system.host import own_boot_id
 from .lease import seconds_left
 
 POLL_SECONDS = 2

@@ -35,7 +35,7 @@ def pytest_addoption(parser):
 
 def pytest_sessionstart():
     import fleethealth.errors
-    from ansible_collections.fleethealth.gpu.plugins.module_utils import host
+    from ansible_collections.fleethealth.gpu.plugins.module_utils.system import host
 
     for module in (fleethealth.errors, host):
         if not Path(module.__file__).resolve().is_relative_to(PROJECT):

@@ -8,10 +8,10 @@ import warnings
 
 import pytest
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils import gpu_check
-from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Host
-from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel_log import LogOptions
-from ansible_collections.fleethealth.gpu.plugins.module_utils.platforms import read_gpu_facts
+from ansible_collections.fleethealth.gpu.plugins.module_utils.burn_in import gpu_check
+from ansible_collections.fleethealth.gpu.plugins.module_utils.hardware.platforms import read_gpu_facts
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_reader import LogOptions
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system.host import Host
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.kernels import shipped_ptx
 from support.kernels import with_a_planted_error
 

@@ -2,11 +2,11 @@
 
 import json
 
+from fleethealth.control.ansible.inventory import AnsibleOptions, load_inventory
+from fleethealth.control.ansible.runner import Ansible
 from fleethealth.control.controller import Controller
-from fleethealth.control.inventory import AnsibleOptions, load_inventory
-from fleethealth.control.one_pass import Pass
-from fleethealth.control.runner import Ansible
 from fleethealth.core.engine import Driver
+from fleethealth.drivers.run import Pass
 from support.lines import OFF_BUS
 
 

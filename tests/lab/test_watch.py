@@ -68,7 +68,7 @@ def test_a_day_on_watch(make_lab, systemd):
 
 
 def test_slices_cover_the_fleet_once_by_name(tmp_path):
-    from fleethealth.control.inventory import AnsibleOptions, load_inventory
+    from fleethealth.control.ansible.inventory import AnsibleOptions, load_inventory
 
     (tmp_path / "hosts.json").write_text(json.dumps({"all": {"hosts": dict.fromkeys("edcba")}}))
     given = (f"--inventory={tmp_path}/hosts.json",)

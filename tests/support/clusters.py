@@ -3,10 +3,10 @@
 import sys
 from pathlib import Path
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.clusters import cluster_for
-from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Host
-from ansible_collections.fleethealth.gpu.plugins.module_utils.ledger import Session, Step
-from ansible_collections.fleethealth.gpu.plugins.module_utils.scheduler import Options
+from ansible_collections.fleethealth.gpu.plugins.module_utils.schedulers.base import Options
+from ansible_collections.fleethealth.gpu.plugins.module_utils.schedulers.registry import cluster_for
+from ansible_collections.fleethealth.gpu.plugins.module_utils.session.ledger import Session, Step
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system.host import Host
 from support.lines import xid
 
 NODES = ["node-1", "node-2", "node-3", "node-4"]

@@ -4,9 +4,9 @@ import json
 import time
 from dataclasses import fields
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils import ledger
-from ansible_collections.fleethealth.gpu.plugins.module_utils.fleet_survey import take_survey
-from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel_log import LogOptions
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_reader import LogOptions
+from ansible_collections.fleethealth.gpu.plugins.module_utils.monitoring.survey import take_survey
+from ansible_collections.fleethealth.gpu.plugins.module_utils.session import ledger
 from fleethealth.control.answers import outcome_from
 from fleethealth.control.configuration import configure
 from fleethealth.control.controller import Controller

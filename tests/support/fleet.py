@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from fleethealth.core.engine import Driver, Engine
-from fleethealth.core.model import Decision, Fleet, Kind, Look, Outcome, Result, Signal, Survey
+from fleethealth.core.model import Decision, Fleet, Kind, Outcome, Result, Signal, Survey, SurveyStatus
 from fleethealth.core.people import Person
-from fleethealth.core.policy import Policy
-from fleethealth.core.status import describe
+from fleethealth.core.settings.policy import Policy
+from fleethealth.core.views.status import describe
 
 
 class Harness:
@@ -62,7 +62,9 @@ class Harness:
         surveys = []
         for name in only.split() if only else self._names:
             look = (
-                Look(self.now, "timed out", False) if name in silent.split() else Look(self.now, **looks.get(name, {}))
+                SurveyStatus(self.now, "timed out", False)
+                if name in silent.split()
+                else SurveyStatus(self.now, **looks.get(name, {}))
             )
             signals = [signal for signal in self.unread if signal.machine == name and look.reachable]
             self.unread = [signal for signal in self.unread if signal not in signals]

@@ -2,17 +2,13 @@
 
 import json
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils import (
-    gpu_check,
-    plain_host,
-    rebooting,
-    reimaging,
-    resetting,
-)
-from ansible_collections.fleethealth.gpu.plugins.module_utils.fleet_survey import take_survey
-from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Host
-from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel_log import LogOptions
-from ansible_collections.fleethealth.gpu.plugins.module_utils.ledger import Session, Step
+from ansible_collections.fleethealth.gpu.plugins.module_utils.burn_in import gpu_check
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_reader import LogOptions
+from ansible_collections.fleethealth.gpu.plugins.module_utils.monitoring.survey import take_survey
+from ansible_collections.fleethealth.gpu.plugins.module_utils.rungs import rebooting, reimaging, resetting
+from ansible_collections.fleethealth.gpu.plugins.module_utils.schedulers import plain_host
+from ansible_collections.fleethealth.gpu.plugins.module_utils.session.ledger import Session, Step
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system.host import Host
 
 
 def host_of(machine):

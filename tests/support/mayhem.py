@@ -12,27 +12,27 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass
 from unittest import mock
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils import (
+from ansible_collections.fleethealth.gpu.plugins.module_utils.burn_in import gpu_check
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_order import mark_at
+from ansible_collections.fleethealth.gpu.plugins.module_utils.rungs import (
     flashing,
-    gpu_check,
     installers,
-    ledger,
-    plain_host,
     power,
     rebooting,
     reimaging,
     resetting,
 )
-from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Completed
-from ansible_collections.fleethealth.gpu.plugins.module_utils.log_order import mark_at
-from ansible_collections.fleethealth.gpu.plugins.module_utils.processes import Holder
+from ansible_collections.fleethealth.gpu.plugins.module_utils.schedulers import plain_host
+from ansible_collections.fleethealth.gpu.plugins.module_utils.session import ledger
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system.host import Completed
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system.processes import Holder
 from fleethealth.control.answers import outcome_from
 from fleethealth.control.configuration import Configuration
 from fleethealth.control.controller import Controller
 from fleethealth.control.decisions import decide
 from fleethealth.core.engine import Driver
-from fleethealth.core.model import HARDWARE_KINDS, Decision, Kind, Look, Signal, Step, Survey
-from fleethealth.core.policy import Policy
+from fleethealth.core.model import HARDWARE_KINDS, Decision, Kind, Signal, Step, Survey, SurveyStatus
+from fleethealth.core.settings.policy import Policy
 from fleethealth.errors import InputError
 from fleethealth.store import schema
 from fleethealth.store.backends import Sqlite
@@ -382,10 +382,10 @@ class World:
         for name, start in starts.items():
             machine, since = self.machines[name], start["cursor"]
             if machine.cut_off or machine.is_off:
-                surveys.append(Survey(name, now, Look(now, "timed out", False)))
+                surveys.append(Survey(name, now, SurveyStatus(now, "timed out", False)))
                 continue
             signals = list(machine.signals(name, since["sequence"] if since else 0, process.skew))
-            look = Look(now, **mark_at(machine.end_of_log()))
+            look = SurveyStatus(now, **mark_at(machine.end_of_log()))
             surveys.append(Survey(name, now, look, signals, [], since, {"sequence": len(machine.faults)}))
         process.controller.take_surveys(surveys)
         for survey in surveys:

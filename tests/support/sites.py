@@ -5,7 +5,7 @@ import time
 from fleethealth.control.configuration import configure
 from fleethealth.control.controller import Controller
 from fleethealth.core.engine import Driver
-from fleethealth.core.model import Kind, Look, Outcome, Result, Signal, Survey
+from fleethealth.core.model import Kind, Outcome, Result, Signal, Survey, SurveyStatus
 
 
 class Site:
@@ -22,7 +22,7 @@ class Site:
     def fault(self, summary="GPU off the bus"):
         now = time.time()
         self.controller().take_surveys(
-            [Survey("a", now, Look(now), [Signal("a", now, Kind.OFF_BUS, "1", summary=summary)])]
+            [Survey("a", now, SurveyStatus(now), [Signal("a", now, Kind.OFF_BUS, "1", summary=summary)])]
         )
 
     def repair(self, burn_in="done"):

@@ -8,15 +8,15 @@ from typing import Any
 
 import click
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils import floors, gpu_check
-from ansible_collections.fleethealth.gpu.plugins.module_utils.errors import HostError
-from ansible_collections.fleethealth.gpu.plugins.module_utils.host import Host
-from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel_log import LogOptions, end_of_log
-from ansible_collections.fleethealth.gpu.plugins.module_utils.ledger import Result
-from ansible_collections.fleethealth.gpu.plugins.module_utils.platforms import read_gpu_facts
-from ansible_collections.fleethealth.gpu.plugins.module_utils.processes import gpu_holders
-from ansible_collections.fleethealth.gpu.plugins.module_utils.sensors import Reading
-from ansible_collections.fleethealth.gpu.plugins.module_utils.values import as_argv
+from ansible_collections.fleethealth.gpu.plugins.module_utils.burn_in import gpu_check, thresholds
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.errors import HostError
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.values import as_argv
+from ansible_collections.fleethealth.gpu.plugins.module_utils.hardware.platforms import read_gpu_facts
+from ansible_collections.fleethealth.gpu.plugins.module_utils.hardware.sensors import Reading
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_reader import LogOptions, end_of_log
+from ansible_collections.fleethealth.gpu.plugins.module_utils.session.ledger import Result
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system.host import Host
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system.processes import gpu_holders
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.kernels import shipped_ptx
 from fleethealth.cli.options import json_option
 from fleethealth.errors import InputError
@@ -104,7 +104,7 @@ def burn_in(
     except ValueError as error:
         raise InputError(f"--worker cannot be split into words: {error}") from error
     options = gpu_check.Options(shipped_ptx(), seconds, command, least_mhz, most_celsius=most_celsius, needs_all=False)
-    options.last_pass_file = own_file if os.geteuid() else floors.LAST_PASS_FILE
+    options.last_pass_file = own_file if os.geteuid() else thresholds.LAST_PASS_FILE
     try:
         ended = _test(options, force)
     except (HostError, OSError, KeyboardInterrupt) as error:

@@ -8,10 +8,10 @@ import click
 
 from fleethealth.cli.options import GetOptions, ansible_options, json_option, state_option
 from fleethealth.cli.state import existing_store
+from fleethealth.control.ansible.inventory import Inventory, load_inventory
 from fleethealth.control.decisions import decide, decision_now
-from fleethealth.control.inventory import Inventory, load_inventory
 from fleethealth.core.people import Person
-from fleethealth.outreach.courier import Courier
+from fleethealth.notifications.dispatcher import Dispatcher
 from fleethealth.store.database import Store
 from fleethealth.text import printable
 
@@ -19,7 +19,7 @@ _STARTS_WORK = ("repair", "release")
 
 
 def _update_marker(ansible: GetOptions, inventory: Inventory | None, host: str, is_held: bool) -> str | None:
-    from fleethealth.control.hold_marker import ONLY_THIS_STORE, update_hold_marker
+    from fleethealth.control.ansible.hold_marker import ONLY_THIS_STORE, update_hold_marker
 
     if inventory and host in inventory.selected:
         return update_hold_marker(ansible(), inventory, host, is_held)
@@ -49,7 +49,7 @@ def _command(name: str, description: str, act: Callable[..., str], takes_host: b
             click.echo(printable(answer), err=as_json)
             make_pass(ansible(), replace(inventory, selected=[str(host)]), check=False, as_json=as_json)
         else:
-            Courier(store, channels or []).finish()
+            Dispatcher(store, channels or []).finish()
             if not as_json:
                 click.echo(printable(answer))
             warning = None

@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 from fleethealth.cli.options import NEEDS_PERSON, GetOptions, ansible_options, json_option, state_option
+from fleethealth.control.ansible.inventory import load_inventory
+from fleethealth.control.ansible.runner import Ansible
 from fleethealth.control.configuration import Configuration
-from fleethealth.control.diagnosis import FAIL, OK, Finding, diagnose_controller, diagnose_host, diagnose_identities
-from fleethealth.control.inventory import load_inventory
-from fleethealth.control.runner import Ansible
 from fleethealth.core.model import Alert, Message, Severity
 from fleethealth.core.settings import HostSettings
+from fleethealth.doctor import FAIL, OK, Finding, diagnose_controller, diagnose_host, diagnose_identities
 from fleethealth.errors import FleetHealthError
-from fleethealth.outreach.posting import payload
+from fleethealth.notifications.posting import payload
 from fleethealth.text import counted, printable
 
 _ON_THE_HOST = ("drain_command", "resume_command", "burn_in_command", "burn_in_check_command")

@@ -38,7 +38,7 @@ def _host_entry(given: str) -> tuple[str, dict[str, object] | None]:
 
 
 def _default_inventory() -> Path:
-    from fleethealth.control.inventory import configured_sources
+    from fleethealth.control.ansible.inventory import configured_sources
 
     sources = configured_sources()
     if len(sources) > 1:

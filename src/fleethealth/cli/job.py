@@ -12,19 +12,19 @@ from typing import Any
 
 import click
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.ranks import FOLDER, OUTPUT
+from ansible_collections.fleethealth.gpu.plugins.module_utils.occupancy.rank_records import FOLDER, OUTPUT
 from fleethealth.checkpoints.location import BUCKET
 from fleethealth.checkpoints.store import JOB_NAME
 from fleethealth.cli.options import NEEDS_PERSON, GetOptions, ansible_options, json_option, show, state_option
 from fleethealth.cli.run import start_pass
 from fleethealth.cli.state import read_fleet
+from fleethealth.control.ansible.inventory import Inventory, load_inventory
 from fleethealth.control.decisions import decide, decision_now
-from fleethealth.control.inventory import Inventory, load_inventory
-from fleethealth.core.job_model import JobSpec
 from fleethealth.core.model import Event
+from fleethealth.core.model.jobs import JobSpec
 from fleethealth.core.people import Person
+from fleethealth.display.presentation import clock_time, date_and_time, event_line, job_lines
 from fleethealth.errors import FleetHealthError, InputError
-from fleethealth.presentation import clock_time, date_and_time, event_line, job_lines
 from fleethealth.store.database import Store
 from fleethealth.text import printable
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_lines import Classifier
 from fleethealth.cli.parse import open_log
 from fleethealth.errors import InputError
 from fleethealth.lab.boards import BOARDS

@@ -13,7 +13,7 @@ import click
 from fleethealth.errors import InputError
 
 if TYPE_CHECKING:
-    from fleethealth.control.inventory import AnsibleOptions
+    from fleethealth.control.ansible.inventory import AnsibleOptions
 
 NEEDS_PERSON = 3
 # It checks nothing, and has the shell complete names of files.
@@ -77,7 +77,7 @@ def _ask(prompt: str) -> str:
 
 
 def _gather(given: dict[str, Any], limit: str | None) -> "AnsibleOptions":
-    from fleethealth.control.inventory import AnsibleOptions
+    from fleethealth.control.ansible.inventory import AnsibleOptions
 
     passwords: dict[str, str] = {}
     for flag, source, prompt in (

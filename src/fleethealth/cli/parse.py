@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import click
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier, Line
-from ansible_collections.fleethealth.gpu.plugins.module_utils.timed_patterns import PatternTimeout
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_lines import Classifier, Line
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system.timed_patterns import PatternTimeout
 from fleethealth.cli.options import json_option
 from fleethealth.errors import InputError
 from fleethealth.logfiles.explanation import caveats, explain, hints
@@ -32,7 +32,7 @@ def open_log(path: str) -> Iterator[BinaryIO]:
 
 
 def _site_classifier(inventory: tuple[str, ...], limit: str | None) -> Classifier:
-    from fleethealth.control.inventory import AnsibleOptions, load_inventory
+    from fleethealth.control.ansible.inventory import AnsibleOptions, load_inventory
 
     loaded = load_inventory(AnsibleOptions(tuple(f"--inventory={path}" for path in inventory), limit))
     first, *others = (loaded.configuration.policy.hosts[name] for name in loaded.selected)

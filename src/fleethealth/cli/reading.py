@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
-from fleethealth import explanation
 from fleethealth.cli.options import NEEDS_PERSON, GetOptions, ansible_options, json_option, state_option
 from fleethealth.cli.state import open_store, read_fleet
+from fleethealth.display import explanation
+from fleethealth.display.presentation import date_and_time, event_line, status_lines
 from fleethealth.errors import InputError
-from fleethealth.presentation import date_and_time, event_line, status_lines
 
 SIGNALS_SHOWN = 8
 
@@ -76,7 +76,7 @@ def explain(ansible: GetOptions, host: str, state: str | None, as_json: bool) ->
 @json_option
 def report(ansible: GetOptions, output: Path, days: int, state: str | None, as_json: bool) -> None:
     """Write the fleet as one HTML page."""
-    from fleethealth.outreach.report import report_page
+    from fleethealth.notifications.report import report_page
 
     store, fleet, shown = read_fleet(ansible, state)
     page = report_page(fleet, shown, store.events(since=time.time() - days * 86400), days * 86400, time.time())
@@ -95,6 +95,6 @@ def report(ansible: GetOptions, output: Path, days: int, state: str | None, as_j
 @state_option
 def metrics(ansible: GetOptions, state: str | None) -> None:
     """Print the fleet's metrics for Prometheus."""
-    from fleethealth.outreach.metrics import metrics_text
+    from fleethealth.notifications.metrics import metrics_text
 
     click.echo(metrics_text(read_fleet(ansible, state)[2]), nl=False)

@@ -4,9 +4,9 @@ import click
 
 from fleethealth.cli.options import GetOptions, ansible_options, json_option, state_option
 from fleethealth.cli.state import existing_store
-from fleethealth.control.inventory import load_inventory
+from fleethealth.control.ansible.inventory import load_inventory
 from fleethealth.core.replay import compare
-from fleethealth.presentation import date_and_time
+from fleethealth.display.presentation import date_and_time
 from fleethealth.text import counted, printable
 
 

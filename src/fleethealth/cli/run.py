@@ -18,14 +18,14 @@ from fleethealth.cli.options import (
     slice_option,
     state_option,
 )
+from fleethealth.control.ansible.inventory import AnsibleOptions, Inventory, load_inventory
+from fleethealth.control.ansible.runner import Ansible
 from fleethealth.control.controller import Controller
-from fleethealth.control.inventory import AnsibleOptions, Inventory, load_inventory
-from fleethealth.control.one_pass import Pass
-from fleethealth.control.runner import Ansible
 from fleethealth.core.engine import Driver
 from fleethealth.core.model import Event, Severity
-from fleethealth.outreach.wording import render
-from fleethealth.presentation import clock_time, event_line, plan_lines, status_lines, undelivered_lines
+from fleethealth.display.presentation import clock_time, event_line, plan_lines, status_lines, undelivered_lines
+from fleethealth.drivers.run import Pass
+from fleethealth.notifications.wording import render
 from fleethealth.text import printable
 
 

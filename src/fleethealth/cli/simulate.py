@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from fleethealth.cli.options import json_option
-from fleethealth.control.scenario import load_scenario
-from fleethealth.control.simulation import Simulation
 from fleethealth.core.model import State
-from fleethealth.presentation import event_line
+from fleethealth.display.presentation import event_line
+from fleethealth.simulation.scenario import load_scenario
+from fleethealth.simulation.simulator import Simulation
 from fleethealth.text import printable
 
 

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from fleethealth.cli.options import GetOptions
-from fleethealth.control.inventory import Inventory, load_inventory
+from fleethealth.control.ansible.inventory import Inventory, load_inventory
 from fleethealth.control.overview import overview
 from fleethealth.core.engine import enrol
 from fleethealth.core.model import Fleet

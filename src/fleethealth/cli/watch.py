@@ -10,15 +10,15 @@ import click
 
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.lease import driver_name
 from fleethealth.cli.options import GetOptions, ansible_options, json_option, slice_option, state_option
+from fleethealth.control.ansible.inventory import Inventory, load_inventory
+from fleethealth.control.ansible.runner import Ansible
 from fleethealth.control.controller import Controller
-from fleethealth.control.inventory import Inventory, load_inventory
-from fleethealth.control.runner import Ansible
 from fleethealth.core.engine import Driver
 from fleethealth.core.model import Event
-from fleethealth.presentation import date_and_time, event_line
+from fleethealth.display.presentation import date_and_time, event_line
+from fleethealth.drivers.watch.output import Output
 from fleethealth.store.database import Store
 from fleethealth.text import counted, printable
-from fleethealth.watch.output import Output
 
 # Each stream has a socket, and some a jump's too.
 DESCRIPTORS = 65536
@@ -42,7 +42,7 @@ def watch(
     ansible: GetOptions, listen: str | None, part: tuple[int, int] | None, state: str | None, as_json: bool
 ) -> None:
     """Follow every machine's log live, and judge and repair without end. SIGHUP reloads the inventory."""
-    from fleethealth.watch.watcher import Watcher
+    from fleethealth.drivers.watch.watcher import Watcher
 
     def say(text: str) -> None:
         (stderr if as_json else stdout).print(printable(f"{date_and_time(time.time())}  {text}"))
@@ -76,7 +76,7 @@ def watch(
         signal.signal(number, lambda _number, _frame: watcher.interrupt())
     with contextlib.ExitStack() as stack:
         if listen:
-            from fleethealth.watch.web import serving
+            from fleethealth.drivers.watch.web import serving
 
             say(f"serving the report at {stack.enter_context(serving(listen, store))}")
         watcher.run()

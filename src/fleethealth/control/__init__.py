@@ -1,1 +1,1 @@
-"""The drivers of the core, and their ties to Ansible and the store."""
+"""The core on the store, and its ties to Ansible."""

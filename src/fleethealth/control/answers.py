@@ -4,12 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.findings import describe_signal
-from ansible_collections.fleethealth.gpu.plugins.module_utils.host import own_boot_id
-from ansible_collections.fleethealth.gpu.plugins.module_utils.incidents import KEPT_FLAPS
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.descriptions import describe_signal
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.incidents import KEPT_FLAPS
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system.host import own_boot_id
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.refusals import is_refusal
 from fleethealth.control.replies import checked_outcome, checked_survey
-from fleethealth.core.job_model import RankReport
 from fleethealth.core.model import (
     HARDWARE_KINDS,
     RUNGS,
@@ -17,14 +16,15 @@ from fleethealth.core.model import (
     Cordon,
     Decision,
     Kind,
-    Look,
     Outcome,
     Result,
     Signal,
     Survey,
+    SurveyStatus,
 )
-from fleethealth.core.policy import Policy
+from fleethealth.core.model.jobs import RankReport
 from fleethealth.core.settings import HostSettings
+from fleethealth.core.settings.policy import Policy
 
 _COPIED_FIELDS = (
     "id",
@@ -70,7 +70,7 @@ def _signal(machine: str, found: Mapping[str, Any], started_at: float, received_
     )
 
 
-def _unable(look: Look, settings: HostSettings) -> dict[Action, str]:
+def _unable(look: SurveyStatus, settings: HostSettings) -> dict[Action, str]:
     is_controller = look.is_controller
     unable = dict.fromkeys(RUNGS[1:], "the controller runs on this machine") if is_controller else {}
     may_reload = settings.can_be_power_cycled if settings.driver_reload is None else settings.driver_reload
@@ -88,9 +88,9 @@ def survey_from(
         if result.get("timedout"):
             error = "it gave no answer within fleethealth_survey_limit_seconds"
         silent = bool(result.get("unreachable") or result.get("timedout")) and not is_refusal(error)
-        return Survey(machine, started_at, Look(started_at, error, reachable=not silent))
+        return Survey(machine, started_at, SurveyStatus(started_at, error, reachable=not silent))
     received_at, gpu = result["received_at"], result["gpu"]
-    look = Look(received_at, None, True, list(result["problems"]), gpu["platform"], len(gpu["gpus"]))
+    look = SurveyStatus(received_at, None, True, list(result["problems"]), gpu["platform"], len(gpu["gpus"]))
     look.boot_id, look.log_time = result["boot_id"], result["cursor"]["microseconds"] / 1e6
     look.sequence, look.uptime = result["cursor"].get("sequence"), result["cursor"].get("uptime")
     look.is_controller, look.ssh_interfaces = result["boot_id"] == own_boot_id(), list(result["ssh_interfaces"])

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from fleethealth.core.policy import Policy
 from fleethealth.core.settings import SECRET_SETTINGS, FleetSettings
+from fleethealth.core.settings.policy import Policy
 from fleethealth.errors import InputError
-from fleethealth.outreach.channels import Channel, channels_of
+from fleethealth.notifications.channels import Channel, channels_of
 from fleethealth.store.backends import Backend, Sqlite, backend_for
 
 STATE_VARIABLE = "FLEETHEALTH_STATE"

@@ -15,13 +15,13 @@ from fleethealth.control import answers, job_orders, tickets
 from fleethealth.control.configuration import Configuration
 from fleethealth.control.overview import overview
 from fleethealth.core.engine import Driver, Engine
-from fleethealth.core.job_model import JobOrder, JobState
 from fleethealth.core.model import Event, Fleet, Machine, Outcome, Signal, State, Step, Survey
+from fleethealth.core.model.jobs import JobOrder, JobState
 from fleethealth.core.plan import plan
-from fleethealth.core.spans import traceparent
+from fleethealth.core.views.spans import traceparent
 from fleethealth.errors import FleetHealthError
-from fleethealth.outreach.courier import Courier
-from fleethealth.outreach.posting import Posting
+from fleethealth.notifications.dispatcher import Dispatcher
+from fleethealth.notifications.posting import Posting
 from fleethealth.store.database import Store
 from fleethealth.store.records import Records
 
@@ -85,8 +85,8 @@ class Controller:
     def reconfigure(self, configuration: Configuration, driver: Driver) -> None:
         self._configuration, self.driver = configuration, driver
 
-    def courier(self, but: Collection[str] = ()) -> Courier:
-        return Courier(self._store, [channel for channel in self._configuration.channels if channel.id not in but])
+    def courier(self, but: Collection[str] = ()) -> Dispatcher:
+        return Dispatcher(self._store, [channel for channel in self._configuration.channels if channel.id not in but])
 
     @classmethod
     def open(
@@ -258,7 +258,7 @@ class Controller:
         """What goes wrong is journalled and returned, the first time. It stops no repair."""
         if self._configuration.metrics is None:
             return None
-        from fleethealth.outreach.metrics import write_metrics
+        from fleethealth.notifications.metrics import write_metrics
 
         failure = None
         try:

@@ -8,9 +8,9 @@ from fleethealth.control.controller import expire_dead_claims, user_name
 from fleethealth.core.engine import enrol
 from fleethealth.core.model import Decision, Journal
 from fleethealth.core.people import Person
-from fleethealth.core.policy import Policy
-from fleethealth.outreach.channels import Channel
-from fleethealth.outreach.posting import Posting
+from fleethealth.core.settings.policy import Policy
+from fleethealth.notifications.channels import Channel
+from fleethealth.notifications.posting import Posting
 from fleethealth.store.database import Store
 from fleethealth.text import printable
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.rank_control import PROBE_SECONDS
+from ansible_collections.fleethealth.gpu.plugins.module_utils.training.rank_control import PROBE_SECONDS
 from fleethealth.control.answers import error_text
 from fleethealth.control.replies import checked_job_answer
 from fleethealth.core.engine import Engine
-from fleethealth.core.job_model import Job, JobAnswer, JobOrder, Offer, RankReport
-from fleethealth.core.placement import Placement
+from fleethealth.core.jobs.placement import Placement
+from fleethealth.core.model.jobs import Job, JobAnswer, JobOrder, Offer, RankReport
 
 # For Ansible itself.
 MARGIN_SECONDS = 60

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fleethealth.core.model import Fleet
-from fleethealth.core.status import describe
+from fleethealth.core.views.status import describe
 from fleethealth.store.records import Records
 
 

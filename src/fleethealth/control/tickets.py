@@ -11,7 +11,7 @@ from fleethealth import private_files
 from fleethealth.control.configuration import Configuration
 from fleethealth.core.engine import Engine
 from fleethealth.core.model import Machine, Repair, State
-from fleethealth.outreach.wording import render
+from fleethealth.notifications.wording import render
 from fleethealth.store.records import Records
 from fleethealth.text import printable
 

@@ -8,15 +8,15 @@ import heapq
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from fleethealth.core.admission import Admission
-from fleethealth.core.job_keeper import JobKeeper, stale_copies
-from fleethealth.core.job_model import JobAnswer, JobOrder
-from fleethealth.core.lifecycle import Lifecycle
+from fleethealth.core.jobs.keeper import JobKeeper, stale_copies
 from fleethealth.core.model import Action, Claim, Fleet, Journal, Machine, Outcome, Signal, State, Step, Survey
-from fleethealth.core.names import Names
-from fleethealth.core.observer import Observer
-from fleethealth.core.obstacles import obstacle
-from fleethealth.core.policy import Policy
+from fleethealth.core.model.jobs import JobAnswer, JobOrder
+from fleethealth.core.operations.admission import Admission
+from fleethealth.core.operations.lifecycle import Lifecycle
+from fleethealth.core.operations.obstacles import obstacle
+from fleethealth.core.rules.names import Names
+from fleethealth.core.rules.observer import Observer
+from fleethealth.core.settings.policy import Policy
 
 NO_SLOT = "no slot is free"
 

@@ -1,10 +1,10 @@
 """A person's decisions. Each is journalled with who and why, and needs no inventory."""
 
-from fleethealth.core.job_keeper import move_job, stop_job
-from fleethealth.core.job_model import JOB_ENDS, Job, JobSpec, JobState
-from fleethealth.core.model import Cordon, Decision, Fleet, Goal, Journal, Machine, Mark, Repair, State, Verdict
-from fleethealth.core.obstacles import obstacle, unknown_cordon
-from fleethealth.core.transitions import UNTOUCHED, move
+from fleethealth.core.jobs.keeper import move_job, stop_job
+from fleethealth.core.model import Cordon, Decision, Fleet, Goal, Journal, LogPosition, Machine, Repair, State, Verdict
+from fleethealth.core.model.jobs import JOB_ENDS, Job, JobSpec, JobState
+from fleethealth.core.model.transitions import UNTOUCHED, move
+from fleethealth.core.operations.obstacles import obstacle, unknown_cordon
 from fleethealth.errors import InputError
 
 RELEASED_HOLDS_KEPT = 10
@@ -132,7 +132,7 @@ class Person:
         if machine.state in UNTOUCHED and not (cordon or (machine.repair and machine.repair.released)):
             # The person has seen only what was surveyed, and no burn-in will follow.
             look = machine.look
-            machine.verdict, machine.treated = None, Mark.of(look, look.at) if look else None
+            machine.verdict, machine.treated = None, LogPosition.of(look, look.at) if look else None
             return f"The verdict on {name} is dismissed."
         self._test_again(machine, cordon)
         return f"{name} returns to service if it passes a burn-in."
@@ -140,7 +140,7 @@ class Person:
     def _test_again(self, machine: Machine, cordon: Cordon | None) -> None:
         reason = f"released by {self._decision}"
         machine.verdict = Verdict(self._now, "machine", machine.name, "person", reason)
-        machine.treated, machine.past_repairs = Mark(self._now), []
+        machine.treated, machine.past_repairs = LogPosition(self._now), []
         takes_over = cordon.owner if cordon else machine.repair.takes_over if machine.repair else None
         machine.epoch = max(machine.epoch, cordon.epoch if cordon else 0)
         machine.repair = Repair(

@@ -8,7 +8,7 @@ from typing import Any
 
 from fleethealth.core.engine import Engine
 from fleethealth.core.model import Event, Fleet, Kind, Signal
-from fleethealth.core.policy import Policy
+from fleethealth.core.settings.policy import Policy
 
 # Verdicts of one rule on one subject this close together are the same verdict, reached a little sooner or later.
 SAME_VERDICT_SECONDS = 3600

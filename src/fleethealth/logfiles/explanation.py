@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.findings import describe_signal
-from ansible_collections.fleethealth.gpu.plugins.module_utils.xid_catalog import ADVICE, CATALOG
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.descriptions import describe_signal
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.xid_catalog import ADVICE, CATALOG
 from fleethealth.logfiles.decoding import LINE_LIMIT
 from fleethealth.logfiles.reader import Found, Report
 from fleethealth.text import counted

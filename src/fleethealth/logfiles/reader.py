@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from typing import BinaryIO
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.incidents import Collapser, Incident
-from ansible_collections.fleethealth.gpu.plugins.module_utils.log_lines import Classifier, Line
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.incidents import Incident, IncidentMerger
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_lines import Classifier, Line
 from fleethealth.errors import InputError
 from fleethealth.logfiles import limits
 from fleethealth.logfiles.decoding import Blocks
@@ -63,9 +63,9 @@ class LogReader:
         self._classifier, self._trust_user_lines = classifier, trust_user_lines
         self._unwrapper = Unwrapper()
         self.report = Report()
-        self._collapsers: dict[tuple[int, str | None], Collapser] = {}
+        self._collapsers: dict[tuple[int, str | None], IncidentMerger] = {}
         # By host, those that have taken a line since it last booted. A boot need close no others.
-        self._unclosed: dict[str | None, set[Collapser]] = {}
+        self._unclosed: dict[str | None, set[IncidentMerger]] = {}
         self._devices: dict[str | None, set[str | None]] = {}
         self._stamps: dict[str, str | None] = {}
         self._is_bug_report = self._has_boot = False
@@ -173,10 +173,10 @@ class LogReader:
             collapser.close_until()
             collapser.forget_links()
 
-    def _collapser_for(self, host: str | None, line: Line) -> Collapser:
+    def _collapser_for(self, host: str | None, line: Line) -> IncidentMerger:
         key = (self._section, host)
         if key not in self._collapsers:
-            self._collapsers[key] = Collapser(limit=INCIDENT_LIMIT)
+            self._collapsers[key] = IncidentMerger(limit=INCIDENT_LIMIT)
             _require_at_most(limits.MAX_HOSTS, self._collapsers, "hosts")
         devices = self._devices.setdefault(host, set())
         devices.add(line.gpu or line.interface)

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils import journal
-from ansible_collections.fleethealth.gpu.plugins.module_utils.log_sources import journal_record, kmsg_record
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_sources import journal_record, kmsg_record
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system import journald
 
 _DAY = 86400
 _NOT_HOSTS = ("kernel", "nvgpu", "nvrm", "kern")
@@ -74,10 +74,10 @@ def _from_json(line: str) -> Entry | None:
         return None
     record = journal_record(fields)
     origin = "program" if fields.get("_TRANSPORT", "kernel") != "kernel" else "kernel" if record.from_kernel else "user"
-    microseconds = journal.number(fields, "__REALTIME_TIMESTAMP")
+    microseconds = journald.number(fields, "__REALTIME_TIMESTAMP")
     seconds = None if microseconds is None else microseconds / 1e6
     stamp = None if seconds is None else f"{seconds:.6f}"
-    return Entry(record.message, seconds, stamp, journal.text(fields, "_HOSTNAME") or None, origin)
+    return Entry(record.message, seconds, stamp, journald.text(fields, "_HOSTNAME") or None, origin)
 
 
 class Unwrapper:

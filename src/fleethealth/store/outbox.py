@@ -14,7 +14,7 @@ _TRIES_IN_ORDER, _LOOKED_AT = 3, 200
 _OPEN_PAGE = ("firing", "page")
 
 
-class Letter(NamedTuple):
+class QueuedMessage(NamedTuple):
     id: int
     body: dict[str, Any]
     tries: int
@@ -36,7 +36,7 @@ def _read(stored: str) -> dict[str, Any]:
     return body if isinstance(body, dict) else {"reason": f"a message was damaged in the store: {stored}"}
 
 
-def _alert_of(letter: Letter) -> str | int:
+def _alert_of(letter: QueuedMessage) -> str | int:
     """Those of one alert are sent in order. A notice or a span stands alone."""
     return str(letter.body["key"]) if "key" in letter.body and letter.body.get("status") != "notice" else letter.id
 
@@ -66,14 +66,14 @@ class Outbox:
         """Returns what waited for any other channel."""
         return self._take(outbox.c.channel.not_in([UNROUTED, *channels]))
 
-    def claim(self, channel: str, now: float, seconds: float, skipped: Collection[int] = ()) -> Letter | None:
+    def claim(self, channel: str, now: float, seconds: float, skipped: Collection[int] = ()) -> QueuedMessage | None:
         """The channel's next, unless another controller is sending: an end must not overtake its beginning."""
         oldest = select(outbox).where(outbox.c.channel == channel).order_by(outbox.c.id).limit(_LOOKED_AT)
         rows = self._connection.execute(oldest).all()
         # No claim is longer than this, unless the clock has been set back.
         if any(now < row.claimed_until <= now + seconds for row in rows):
             return None
-        letters = (Letter(row.id, _read(row.body), row.tries) for row in reversed(rows))
+        letters = (QueuedMessage(row.id, _read(row.body), row.tries) for row in reversed(rows))
         first_of_each = {_alert_of(letter): letter for letter in letters}
         ready = [letter for letter in first_of_each.values() if letter.id not in skipped]
         # One that keeps failing may itself be the trouble, so messages about other things get their turn.
@@ -84,10 +84,10 @@ class Outbox:
             )
         return letter
 
-    def remove(self, letter: Letter) -> None:
+    def remove(self, letter: QueuedMessage) -> None:
         self._connection.execute(outbox.delete().where(outbox.c.id == letter.id))
 
-    def give_back(self, letter: Letter, error: str) -> None:
+    def give_back(self, letter: QueuedMessage, error: str) -> None:
         change = outbox.update().where(outbox.c.id == letter.id)
         self._connection.execute(change.values(claimed_until=0, tries=letter.tries + 1, error=error))
 
@@ -98,7 +98,7 @@ class Outbox:
     def forget_before(self, at: float) -> int:
         """A page with no end behind it is still open, and stays however old it is."""
         rows = self._connection.execute(select(outbox).order_by(outbox.c.id)).all()
-        letters = [(row.channel, Letter(row.id, _read(row.body), row.tries)) for row in rows]
+        letters = [(row.channel, QueuedMessage(row.id, _read(row.body), row.tries)) for row in rows]
         last_of_each = {(channel, _alert_of(letter)): letter for channel, letter in letters}.values()
         kept = {each.id for each in last_of_each if (each.body.get("status"), each.body.get("severity")) == _OPEN_PAGE}
         old = [{"old": row.id} for row in rows if row.at < at and row.id not in kept]

@@ -1,0 +1,167 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The burn-in as a whole: all that must hold before a machine takes work again."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from dataclasses import dataclass, field
+from typing import Any, Mapping, Sequence
+
+from ..common.errors import HostError
+from ..hardware.equipment import lost_nvlinks, read_equipment
+from ..hardware.platforms import read_gpu_facts
+from ..hardware.sensors import ASK_SECONDS, power_mode
+from ..kernel.log_lines import HARDWARE_KINDS
+from ..kernel.log_order import mark_at
+from ..kernel.log_reader import LogOptions, end_of_log, excerpt, read_kernel_faults
+from ..session.ledger import Result, Session, Wait
+from ..system.host import Host
+from . import external_tests, thresholds
+from .worker_process import GpuFault, Load, Watcher
+
+BURN_IN_SECONDS = 60
+# For starting CUDA, compiling the kernels and the least that is always tested, on top of the load itself.
+GRACE_SECONDS = 180
+# After a boot or a reset, for links to train and for Fabric Manager to start.
+SETTLE_SECONDS = 60
+MOST_CELSIUS, MOST_CELSIUS_INTEGRATED = 90, 95
+
+
+@dataclass
+class Options:
+    ptx: Mapping[str, str] = field(default_factory=dict)
+    seconds: float = BURN_IN_SECONDS
+    command: Sequence[str] = ()
+    least_mhz: float | None = None
+    least_share: float = thresholds.LEAST_SHARE
+    most_celsius: float | None = None
+    expected_gpus: int = 0
+    equipment: Mapping[str, Any] | None = None
+    gpu_burn: str | None = None
+    dcgm_level: int = 0
+    check_command: Sequence[str] = ()
+    check_seconds: float = external_tests.CHECK_SECONDS
+    grace_seconds: float = GRACE_SECONDS
+    last_pass_file: str = thresholds.LAST_PASS_FILE
+    # A job may be using the GPU too, so its speed says nothing.
+    shared: bool = False
+    # False is content with the GPUs that this session may use.
+    needs_all: bool = True
+
+
+def _require(fault: str | None) -> None:
+    if fault:
+        raise GpuFault(fault)
+
+
+class BurnIn:
+    def __init__(self, host: Host, options: Options, watcher: Watcher | None = None) -> None:
+        self._host, self._options, self._facts = host, options, read_gpu_facts(host)
+        limit = MOST_CELSIUS_INTEGRATED if self._facts["unified_memory"] else MOST_CELSIUS
+        self._load = Load(host, self._facts, options.most_celsius or limit, watcher)
+        self._gpus: list[dict[str, Any]] = []
+
+    def _check_equipment(self) -> None:
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while self._options.equipment:
+            is_last_try = time.monotonic() >= deadline
+            try:
+                _require(lost_nvlinks(self._options.equipment, read_equipment(self._host, self._facts, ASK_SECONDS)))
+                return
+            except (GpuFault, HostError, Wait):
+                if is_last_try:
+                    raise
+            time.sleep(2)
+
+    def _run_other_checks(self) -> None:
+        host, options = self._host, self._options
+        if options.gpu_burn:
+            _require(external_tests.gpu_burn(host, self._facts, options.gpu_burn, options.seconds))
+        if options.dcgm_level:
+            _require(external_tests.dcgm(host, options.dcgm_level, options.check_seconds))
+        if options.check_command:
+            _require(external_tests.site_check(host, options.check_command, options.check_seconds))
+
+    def _last_pass(self) -> thresholds.LastPass:
+        kernels = hashlib.sha256(json.dumps([self._options.ptx, self._options.command], sort_keys=True).encode())
+        # A short test finds the GPU cold, and another driver compiles other code.
+        conditions = f"{self._options.seconds:g} s, driver {self._facts['driver_version']}, "
+        conditions += f"mode {power_mode(self._host, self._facts)}, kernels {kernels.hexdigest()[:8]}"
+        return thresholds.LastPass(self._host, self._options.last_pass_file, conditions)
+
+    def _test(self) -> thresholds.LastPass:
+        options, platform, present = self._options, self._facts["platform"], len(self._facts["gpus"])
+        if present < options.expected_gpus:
+            raise GpuFault(f"the machine has {present} of its {options.expected_gpus} GPUs")
+        if not present:
+            raise HostError("the machine has no NVIDIA GPU to test")
+        self._check_equipment()
+        request = {"seconds": options.seconds, "ptx": options.ptx, "root": self._host.root, "shared": options.shared}
+        self._gpus = self._load.run(
+            options.command, request, options.seconds + options.grace_seconds, options.needs_all
+        )
+        last_pass = self._last_pass()
+        if not options.shared:
+            # Someone else's worker need not say when the GPU is under load.
+            by_default = (
+                thresholds.SPARK_LEAST_MHZ
+                if platform == "spark" and (self._load.loaded_at or not options.command)
+                else 0
+            )
+            _require(
+                thresholds.under_clock(
+                    self._gpus, by_default if options.least_mhz is None else options.least_mhz, platform
+                )
+            )
+            _require(last_pass.under(self._gpus, options.least_share))
+        self._run_other_checks()
+        self._check_equipment()
+        return last_pass
+
+    def _require_quiet_log(self, start: Mapping[str, Any] | None, log_options: LogOptions) -> None:
+        # An application fault of the worker's own reaches it as a CUDA error. Any other was another program's.
+        for signal in read_kernel_faults(self._host, start, log_options)["signals"] if start else ():
+            if signal["kind"] in HARDWARE_KINDS:
+                raise GpuFault(f"a new fault was logged: {signal['lines'][0]}")
+
+    def run(self, start: Mapping[str, Any] | None, log_options: LogOptions) -> Result:
+        """Faults count from `start` in the log, and with none the log is not read. Raises HostError if inconclusive."""
+        try:
+            try:
+                last_pass = self._test()
+            finally:
+                self._require_quiet_log(start, log_options)
+        except GpuFault as fault:
+            return Result("failed", str(fault), details={"gpus": self._gpus, "log": excerpt(self._host)})
+        if not self._options.shared:
+            last_pass.replace(self._gpus)
+        reason = f"every product gave the known answer ({sum(gpu['rounds'] for gpu in self._gpus)} checked)"
+        slowest = min((max(gpu["gflops"].values()) for gpu in self._gpus if gpu.get("gflops")), default=None)
+        reason += f", at {slowest / 1000:.1f} TFLOP/s or more" if slowest else ""
+        if self._load.loaded_at and any(gpu["celsius"] is None for gpu in self._gpus):
+            reason += "; its temperature could not be read"
+        return Result("done", reason, details={"gpus": self._gpus})
+
+
+def _start(host: Host, treated: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Faults count from the end of the rung, so that none slips in before the burn-in begins."""
+    if treated and treated.get("boot_id") == host.boot_id() and treated.get("log_time") is not None:
+        last_line = {"sequence": treated.get("sequence"), "microseconds": round(treated["log_time"] * 1e6)}
+        return dict(last_line, boot_id=host.boot_id(), lines_at_that_time=1, uptime=treated.get("uptime"))
+    return end_of_log(host)
+
+
+def burn_in(session: Session, log_options: LogOptions, options: Options) -> Result:
+    session.require_empty()
+    if session.check_mode:
+        return Result("skipped", f"would load each GPU for {options.seconds:g} s")
+    start = _start(session.host, session.step.treated)
+    result = BurnIn(session.host, options).run(start, log_options)
+    result.details.update(mark_at(start))
+    if result.outcome == "failed":
+        session.disown(session.host.started)  # a worker that hangs in the driver must not hold up the reboot
+        session.require_empty()  # a job that came meanwhile makes a GPU slow, which is no fault
+    return result

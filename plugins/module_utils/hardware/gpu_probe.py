@@ -1,0 +1,154 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Asks the driver how each GPU is now, for the faults that print nothing or whose line has gone.
+
+A probe that cannot run is a problem for a person. It is never a fault of the GPU.
+"""
+
+from __future__ import annotations
+
+import csv
+import re
+from typing import Any, Mapping, NamedTuple, Sequence
+
+from ..common.errors import HostError
+from ..kernel.log_lines import pci_address
+from ..system import processes
+from ..system.host import Completed, Host
+
+PROBE_SECONDS = 10
+# Until a driver has had time to load, its absence is no news.
+SETTLE_SECONDS = 120
+_FIELDS = ("pci.bus_id", "ecc.errors.uncorrected.volatile.total", "gpu_recovery_action")
+_BAD_ARGUMENT, _FELL_OFF_BUS = 2, 15
+_ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d"
+_NO_HANDLE = re.compile(
+    rf"Unable to determine the device handle for GPU ?(?:\d+: )?({_ADDRESS}): (?:Unknown|GPU is lost)"
+)
+_NEEDS_REPAIR = re.compile(r"reset|reboot|flr", re.I)
+# The driver asks for these after a change of the NVLink fabric too, and no rung helps.
+_NEEDS_PERSON = re.compile(r"drain p2p|imex", re.I)
+
+
+class Finding(NamedTuple):
+    kind: str
+    gpu: str | None
+    text: str
+    demands_reboot: bool = False
+
+
+class Probe(NamedTuple):
+    findings: list[Finding]
+    problems: list[str]
+    ecc_counts: dict[str, int]
+
+
+def _stuck_probes(host: Host) -> int:
+    """Each survey of a hung driver would otherwise leave one more process that nothing can kill."""
+    stuck = 0
+    for pid in (int(entry) for entry in host.list("/proc") if entry.isdigit()):
+        if processes.name_of(host, pid) == "nvidia-smi" and ") D " in (host.read_optional(f"/proc/{pid}/stat") or ""):
+            stuck += host.uptime() - (processes.started_at(host, pid) or host.uptime()) > 3 * PROBE_SECONDS
+    return stuck
+
+
+def _query(host: Host, seconds: float) -> Completed:
+    def ask(fields: Sequence[str]) -> Completed:
+        return host.run(["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"], seconds)
+
+    answer = ask(_FIELDS)
+    # Drivers before 565 do not know the recovery action.
+    return ask(_FIELDS[:-1]) if answer.status == _BAD_ARGUMENT else answer
+
+
+def _read_answer(answer: Completed, ecc_before: Mapping[str, int], probe: Probe) -> set[str]:
+    """Returns the GPUs that the answer accounts for."""
+    seen = set()
+    for match in _NO_HANDLE.finditer(answer.stdout + answer.stderr):
+        seen.add(pci_address(match.group(1)))
+        probe.findings.append(Finding("off_bus", pci_address(match.group(1)), f"nvidia-smi: {match.group(0)}"))
+    if answer.status == _FELL_OFF_BUS and not seen:
+        probe.findings.append(Finding("off_bus", None, answer.describe("nvidia-smi")))
+    for row in csv.reader(answer.stdout.replace("\0", "").splitlines(), skipinitialspace=True):
+        if len(row) < 2 or not re.fullmatch(_ADDRESS, row[0]):
+            continue
+        gpu, errors, action = pci_address(row[0]), row[1], "".join(row[2:3])
+        seen.add(gpu)
+        said = f"{errors}, {action}"
+        if "gpu is lost" in said.lower():
+            probe.findings.append(Finding("off_bus", gpu, f"nvidia-smi: {said}"))
+        elif "unknown error" in said.lower():
+            probe.problems.append(f"nvidia-smi cannot read GPU {gpu}: {said}; look at the machine")
+        if _NEEDS_REPAIR.search(errors):
+            action = errors
+        if errors.isdigit():
+            probe.ecc_counts[gpu] = int(errors)
+            if int(errors) > ecc_before.get(gpu, int(errors)):
+                text = f"nvidia-smi: uncorrected ECC errors rose from {ecc_before[gpu]} to {errors}"
+                probe.findings.append(Finding("memory_ecc", gpu, text))
+        if _NEEDS_REPAIR.search(action):
+            text = f"nvidia-smi: the pending recovery action is {action}"
+            probe.findings.append(Finding("gpu_hardware", gpu, text, "reboot" in action.lower()))
+        elif _NEEDS_PERSON.search(action):
+            probe.problems.append(
+                f"the driver asks for {action} on GPU {gpu}; if that lasts, look at the NVLink fabric"
+            )
+    return seen
+
+
+def probe_gpus(
+    host: Host, facts: Mapping[str, Any], before: Mapping[str, Any], same_boot: bool, seconds: float = PROBE_SECONDS
+) -> Probe:
+    """`before` has the `gpus` and `ecc_counts` of the last survey."""
+    probe = Probe([], [], dict(before.get("ecc_counts", {})) if same_boot else {})
+    present = [gpu["address"] for gpu in facts["gpus"]]
+    missing = [gpu for gpu in before.get("gpus", ()) if gpu not in present and not _is_on_bus(host, gpu)]
+    if same_boot:
+        probe.findings.extend(Finding("off_bus", gpu, f"GPU {gpu} is no longer on the PCI bus") for gpu in missing)
+    elif len(present) < len(before.get("gpus", ())) and missing:
+        # Addresses can change with the firmware, so across a boot only the count tells.
+        text = f"the machine booted with {len(present)} of its {len(before['gpus'])} GPUs"
+        probe.findings.append(Finding("off_bus", missing[0], text))
+    if not present:
+        if facts["unified_memory"] and not probe.findings:
+            probe.problems.append(f"this {facts['platform']} shows no GPU on its PCI bus; power-cycle it")
+        return probe
+    if not facts["driver_loaded"]:
+        if host.uptime() > SETTLE_SECONDS:
+            probe.problems.append(
+                f"the GPU is present but the module {facts['driver']} is not loaded; "
+                "after a kernel upgrade, rebuild or reinstall the driver"
+            )
+        return probe
+    # Orin's nvidia-smi is a stub that knows nothing of the GPU's health.
+    if seconds and facts["platform"] != "orin" and host.which("nvidia-smi"):
+        try:
+            _ask_driver(host, present, seconds, probe)
+        except HostError as error:
+            probe.problems.append(str(error))
+    return probe
+
+
+def _is_on_bus(host: Host, gpu: str) -> bool:
+    """A GPU that has been handed to a virtual machine is no longer ours, but is not lost."""
+    return host.exists(f"/sys/bus/pci/devices/{gpu}.0")
+
+
+def _ask_driver(host: Host, present: Sequence[str], seconds: float, probe: Probe) -> None:
+    if _stuck_probes(host):
+        raise HostError("an earlier nvidia-smi is stuck in the driver, which may be hung; look at the machine")
+    answer = _query(host, seconds)
+    if answer.status is None:
+        raise HostError(f"nvidia-smi gave no answer in {seconds:g} s, so the driver may be hung; look at the machine")
+    if "version mismatch" in answer.output:
+        raise HostError(
+            "the loaded driver and its libraries are of different versions; finish the upgrade, then reboot"
+        )
+    seen = _read_answer(answer, dict(probe.ecc_counts), probe)
+    unseen = [gpu for gpu in present if gpu not in seen]
+    if any(finding.kind == "off_bus" for finding in probe.findings):
+        return
+    if unseen:
+        raise HostError(f"GPU {', '.join(unseen)} is on the bus but not listed: {answer.describe('nvidia-smi')}")
+    if answer.status != 0 and not probe.findings:
+        raise HostError(answer.describe("nvidia-smi"))

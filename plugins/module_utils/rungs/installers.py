@@ -1,0 +1,112 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The ways of putting a new system on a machine, as its flash host performs them."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Mapping
+
+from ..common.errors import HostError
+from ..common.values import as_argv
+from ..system.host import Host
+from ..system.private_commands import run_privately
+from .power_drivers import REQUIRED, require
+from .redfish import Redfish
+
+# Each method, and what it cannot do without.
+METHODS = {
+    "jetson": ("jetson_bsp", "jetson_usb_port"),
+    "efibootmgr": ("reimage_host_key",),
+    "redfish": (*REQUIRED["redfish"], "reimage_host_key"),
+    "command": ("reimage_command",),
+    "tasks": ("reimage_tasks",),
+}
+HOOK_SECONDS = 120
+
+
+class Installer:
+    """The steps that a method may have."""
+
+    # Whether the machine must reboot itself into the installer.
+    needs_reboot = False
+    # Whether the role does the work, and says when it has ended.
+    is_run_by_role = False
+
+    def __init__(self, host: Host, settings: Mapping[str, Any]) -> None:
+        self._host, self._settings = host, settings
+
+    def check(self) -> None:
+        """All that can be checked without the machine."""
+        for name in ("reimage_command", "netboot_command", "jetson_recovery_command", "jetson_reset_command"):
+            argv = as_argv(self._settings[name] or [])
+            if argv and not self._host.which(argv[0]):
+                raise HostError(f"{argv[0]!r} was not found on the flash host; correct fleethealth_{name}")
+
+    def check_machine(self, carried: Mapping[str, Any]) -> None:
+        """Checks that need facts from the machine itself."""
+
+    def arm(self) -> None:
+        """The last thing before the machine goes down."""
+
+    def install(self, carried: Mapping[str, Any], seconds: float) -> str | None:
+        """Returns the new system's public host key, where that is known."""
+        return None
+
+
+class TasksInstaller(Installer):
+    is_run_by_role = True
+
+
+class CommandInstaller(Installer):
+    def install(self, carried: Mapping[str, Any], seconds: float) -> None:
+        run_privately(self._host, as_argv(self._settings["reimage_command"]), "the flash command", seconds)
+
+
+class NetworkInstaller(Installer):
+    needs_reboot = True
+
+    def check_machine(self, carried: Mapping[str, Any]) -> None:
+        if carried["platform"] in ("thor", "orin"):
+            raise HostError("a Jetson is reimaged over USB; set fleethealth_reimage to jetson")
+
+    def arm(self) -> None:
+        if self._settings["netboot_command"]:
+            argv = as_argv(self._settings["netboot_command"])
+            run_privately(self._host, argv, "fleethealth_netboot_command", HOOK_SECONDS)
+
+
+class RedfishInstaller(NetworkInstaller):
+    needs_reboot = False
+
+    def check(self) -> None:
+        super().check()
+        Redfish(self._settings).require_network_boot()
+
+    def install(self, carried: Mapping[str, Any], seconds: float) -> None:
+        system = Redfish(self._settings)
+        try:
+            system.boot_from_network(once=True)
+            system.reset(
+                *(["On"] if system.power_state() == "off" else ["ForceRestart", "PowerCycle", "GracefulRestart"])
+            )
+        except HostError:
+            with contextlib.suppress(HostError):
+                system.boot_from_network(once=False)  # or the next ordinary reboot would erase the machine
+            raise
+
+
+def method_of(settings: Mapping[str, Any]) -> str | None:
+    """A command or a tasks file needs no other setting to choose it."""
+    named = str(settings.get("reimage") or "").strip().lower()
+    return named or next((name for name in ("command", "tasks") if settings.get(f"reimage_{name}")), None)
+
+
+def require_method(settings: Mapping[str, Any]) -> str:
+    method = method_of(settings)
+    if method not in METHODS:
+        raise HostError(f"there is no way to reimage it; set fleethealth_reimage to one of {', '.join(METHODS)}")
+    require(settings, METHODS[method], f"fleethealth_reimage: {method}")
+    if settings.get("reimage_host_key") == "planted" and method != "jetson":
+        raise HostError("a host key is planted only in a Jetson's image; change fleethealth_reimage_host_key")
+    return method

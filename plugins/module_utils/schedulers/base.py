@@ -1,0 +1,280 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""What the roles ask of whatever starts work on a machine, and what every cluster scheduler does the same way."""
+
+from __future__ import annotations
+
+import abc
+import hashlib
+import json
+import signal
+import time
+from dataclasses import dataclass, field
+from typing import Any, Mapping, NamedTuple, Sequence
+
+from ..common.errors import HostError
+from ..common.values import listed
+from ..session.ledger import BY_HAND, GUARD, Busy, Result, Session, Wait
+from ..system.host import Completed
+
+DRAIN_WAIT_SECONDS = 30
+CHECKPOINT_SECONDS = 60
+CLIENT_SECONDS = 45
+FOLDER = "~/.local/state/fleethealth/drains"
+# The scheduler's clock and ours, and its whole seconds.
+_CLOCK_TOLERANCE = 3
+# A job that fails this soon after a fault on its GPU is taken to have died of it.
+_DYING_SECONDS = 120
+_CHECKPOINT_SIGNALS = ("USR1", "USR2", "TERM", "INT", "HUP", "URG", "XCPU")
+
+
+@dataclass
+class Options:
+    wait_seconds: float = DRAIN_WAIT_SECONDS
+    checkpoint_seconds: float = CHECKPOINT_SECONDS
+    # For a cluster.
+    node: str = ""
+    takes_over: Sequence[str] = ()
+    folder: str = FOLDER
+    kubernetes: Mapping[str, Any] = field(default_factory=dict)
+    # The pods that the machine has just told to checkpoint.
+    told: Sequence[str] = ()
+
+
+class Scheduler(abc.ABC):
+    """Each method may be called again at any time, and raises Wait where it must be."""
+
+    def __init__(self, session: Session, options: Options) -> None:
+        self._session, self._host, self._step, self._options = session, session.host, session.step, options
+
+    @abc.abstractmethod
+    def cordon(self) -> Result:
+        """Stop new work, unless someone else has."""
+
+    @abc.abstractmethod
+    def drain(self) -> Result:
+        """Ask the work to leave, and wait a while for it."""
+
+    @abc.abstractmethod
+    def uncordon(self) -> Result:
+        """Lift our own cordon, and no other."""
+
+
+def signal_named(text: str) -> str | None:
+    """What a job that opts in has asked for."""
+    name = text.strip().upper()
+    name = "USR1" if name in ("", "TRUE", "1") else name[3:] if name.startswith("SIG") else name
+    return name if name in _CHECKPOINT_SIGNALS and hasattr(signal, f"SIG{name}") else None
+
+
+def mark_of(owner: str) -> str:
+    """Short enough for a drain reason."""
+    return {GUARD: "guard", BY_HAND: "playbook"}.get(owner) or hashlib.sha256(owner.encode()).hexdigest()[:8]
+
+
+class NodeCordon(NamedTuple):
+    """Why a node takes no work. `mark` is None where that is not fleethealth's doing."""
+
+    mark: str | None
+    reason: str
+
+
+class Job(NamedTuple):
+    id: str
+    description: str
+    seconds_left: float | None = None
+
+
+class JobRun(NamedTuple):
+    """A job's time on the node."""
+
+    id: str
+    name: str
+    began: float
+    ended: float | None
+    failed: bool = False
+    # The indices of its GPUs, where the scheduler tells.
+    gpus: set[int] | None = None
+
+
+def indices(ranges: str) -> set[int]:
+    """From 0-2,5."""
+    bounds = [part.partition("-")[::2] for part in ranges.split(",") if part[:1].isdigit()]
+    return {index for first, last in bounds for index in range(int(first), int(last or first) + 1)}
+
+
+class Cluster(Scheduler):
+    """It runs wherever the scheduler's client does, which need not be the machine."""
+
+    title = ""
+
+    @abc.abstractmethod
+    def _node_cordon(self) -> NodeCordon | None: ...
+
+    @abc.abstractmethod
+    def _close(self, reason: str, replaces: NodeCordon | None) -> None: ...
+
+    @abc.abstractmethod
+    def _open(self) -> None: ...
+
+    @abc.abstractmethod
+    def _jobs(self) -> list[Job]: ...
+
+    @abc.abstractmethod
+    def _send_away(self) -> None: ...
+
+    @abc.abstractmethod
+    def _job_runs(self, since: float) -> list[JobRun]: ...
+
+    def _forget_marks(self) -> None:
+        """Someone else now holds the node, or has opened it."""
+
+    def _follow_up(self) -> None:
+        """For what is still owed to the jobs that have just left."""
+
+    def _wanted_signals(self) -> dict[str, str]:
+        """By pod, the signals that the machine itself must send."""
+        return {}
+
+    def _try(self, argv: Sequence[str], stdin: str = "") -> Completed:
+        return self._host.run(argv, CLIENT_SECONDS, stdin, variables={"SLURM_TIME_FORMAT": "%s"})
+
+    def _refusal(self, ended: Completed, what: str) -> HostError:
+        said = ended._replace(stdout="" if ended.stderr.strip() else ended.stdout).describe(what)
+        return HostError(f"{self.title} is down or refuses, so {self._options.node} is left as it is: {said}")
+
+    def _ask(self, argv: Sequence[str], stdin: str = "") -> str:
+        ended = self._try(argv, stdin)
+        if ended.status != 0:
+            raise self._refusal(ended, " ".join(argv[:2]))
+        return ended.stdout
+
+    @property
+    def _mark(self) -> str:
+        return mark_of(self._step.owner)
+
+    def _may_take_over(self, cordon: NodeCordon) -> bool:
+        is_listed = cordon.mark is None and cordon.reason.startswith(tuple(filter(None, self._options.takes_over)))
+        return is_listed or cordon.mark in (mark_of(GUARD), mark_of(self._step.takes_over or GUARD))
+
+    def _standing(self) -> NodeCordon | None:
+        cordon = self._node_cordon()
+        if cordon and cordon.mark != self._mark and not self._may_take_over(cordon):
+            raise Wait(f"someone else has closed it in {self.title} ({cordon.reason}), so it is left alone")
+        return cordon
+
+    def cordon(self) -> Result:
+        cordon = self._standing()
+        if cordon and cordon.mark == self._mark:
+            return Result("done", f"already cordoned in {self.title}")
+        if not self._session.check_mode:
+            self._step.require_lease(grace=CLIENT_SECONDS)
+            reason = "".join(char if char.isprintable() and char != '"' else "?" for char in self._step.reason)[:200]
+            self._close(reason + (f" (was: {cordon.reason[:100]})" if cordon and not cordon.mark else ""), cordon)
+        return Result("done", f"cordoned in {self.title}", changed=True)
+
+    def _require_cordon(self) -> None:
+        cordon = self._standing()
+        if cordon and cordon.mark is None:
+            self.cordon()
+        elif cordon is None and self._step.epoch is not None:
+            raise Wait(
+                f"someone has opened it again in {self.title}, so its repair stops; `fleethealth release` ends that",
+                urgent=True,
+            )
+
+    def _require_no_jobs(self) -> Result:
+        jobs = self._jobs()
+        if jobs:
+            limits = [job.seconds_left for job in jobs if job.seconds_left is not None]
+            raise Busy(
+                f"{self.title} still runs {listed([job.description for job in jobs])}", patience=max(limits, default=0)
+            )
+        return Result("done", f"{self.title} runs nothing on it")
+
+    def check(self) -> Result:
+        """Whether a rung may run."""
+        if self._step.unanswered:
+            # A machine that is about to lose its power cannot be drained, but must not come back open.
+            return self.cordon()
+        self._require_cordon()
+        return self._require_no_jobs()
+
+    def inspect(self) -> Result:
+        cordon, jobs = self._node_cordon(), self._jobs()
+        state = f"closed ({cordon.reason})" if cordon else "open"
+        return Result("done", f"{self.title} knows it as {self._options.node}: {state}, with {len(jobs)} jobs")
+
+    def before_drain(self) -> Result:
+        self._require_cordon()
+        return Result("done", "it is ours to drain", details={"signals": self._wanted_signals()})
+
+    def drain(self) -> Result:
+        self._require_cordon()
+        if self._session.check_mode:
+            jobs = self._jobs()
+            return Result("done", f"would wait for {len(jobs)} jobs to leave", changed=bool(jobs))
+        if self._node_cordon() is None:
+            raise HostError(f"it is not cordoned in {self.title}, so its jobs would come back; cordon it first")
+        self._step.require_lease(grace=CLIENT_SECONDS)
+        had_jobs = bool(self._jobs())
+        self._send_away()
+        deadline = time.monotonic() + self._options.wait_seconds
+        while self._jobs() and time.monotonic() < deadline:
+            time.sleep(1)
+        try:
+            return Result("done", self._require_no_jobs().reason, had_jobs)
+        finally:
+            self._follow_up()
+
+    def uncordon(self) -> Result:
+        cordon = self._node_cordon()
+        is_ours = cordon is not None and (
+            cordon.mark == self._mark or (cordon.mark == mark_of(GUARD) and self._step.epoch is None)
+        )
+        if not self._session.check_mode:
+            self._step.require_lease(grace=CLIENT_SECONDS)
+            self._open() if is_ours else self._forget_marks()
+            self._host.remove(self._record_file)
+        if cordon and not is_ours:
+            return Result("done", f"it stays closed in {self.title} by someone else ({cordon.reason})")
+        return Result("done", f"{'uncordoned' if is_ours else 'not cordoned'} in {self.title}", is_ours)
+
+    @property
+    def _record_file(self) -> str:
+        return (
+            f"{self._options.folder}/{hashlib.sha256(f'{self.title} {self._options.node}'.encode()).hexdigest()[:24]}"
+        )
+
+    def _told(self) -> dict[str, Any]:
+        """The jobs that have had their signal. A second could interrupt the checkpoint that the first began."""
+        try:
+            return dict(json.loads(self._host.read_optional(self._record_file) or "{}"))
+        except (ValueError, TypeError):
+            return {}
+
+    def _remember(self, told: Mapping[str, Any]) -> None:
+        self._host.write(self._record_file, json.dumps(told))
+
+    def _by_id(self, job_id: str, job_runs: Sequence[JobRun]) -> str | None:
+        return next((each.name for each in job_runs if each.id == job_id), None)
+
+    def name_jobs(self, faults: Sequence[Mapping[str, Any]]) -> Result:
+        """Each fault has an `id`, a time `at`, and perhaps the scheduler's `job_id` and the index of its `gpu`."""
+        job_runs, names, prefix = self._job_runs(min(fault["at"] for fault in faults)), {}, self.title.lower()
+        for fault in faults:
+            at, name = fault["at"], self._by_id(fault["job_id"], job_runs) if fault["job_id"] else None
+            there = [
+                each
+                for each in job_runs
+                if each.began - _CLOCK_TOLERANCE <= at <= (each.ended or at) + _CLOCK_TOLERANCE
+                and (each.gpus is None or fault["gpu"] in each.gpus or (each.gpus and fault["gpu"] is None))
+            ]
+            if name:
+                names[fault["id"]] = {"job": f"{prefix}:{name}"[:200], "job_source": "scheduler"}
+            elif not fault["job_id"] and len({each.name for each in there}) == 1:
+                # One that ran on may be a bystander to a process from outside the scheduler.
+                died = any(each.failed and each.ended and each.ended - at <= _DYING_SECONDS for each in there)
+                source = "scheduler" if died else "sole_holder"
+                names[fault["id"]] = {"job": f"{prefix}:{there[0].name}"[:200], "job_source": source}
+        return Result("done", f"named {len(names)} of {len(faults)} faults", details={"jobs": names})

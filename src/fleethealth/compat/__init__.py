@@ -1,0 +1,1 @@
+"""What serves only callers of earlier releases. Nothing else of the project uses it."""

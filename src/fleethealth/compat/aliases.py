@@ -1,0 +1,78 @@
+"""The controller's old paths and names, in the form that the collection's `AliasFinder` takes."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+MOVED = {
+    "control.access": "control.ansible.access",
+    "control.diagnosis": "doctor",
+    "control.inventory": "control.ansible.inventory",
+    "control.inventory_reader": "control.ansible.inventory_reader",
+    "control.launcher": "control.ansible.launcher",
+    "control.one_pass": "drivers.run",
+    "control.rounds": "drivers.playbook",
+    "control.runner": "control.ansible.runner",
+    "control.scenario": "simulation.scenario",
+    "control.simulation": "simulation.simulator",
+    "control.stepping": "drivers.stepping",
+    "control.variables": "control.ansible.variables",
+    "control.yaml_stream": "simulation.yaml_stream",
+    "core.admission": "core.operations.admission",
+    "core.advice": "core.views.advice",
+    "core.alerts": "core.views.alerts",
+    "core.job_keeper": "core.jobs.keeper",
+    "core.job_model": "core.model.jobs",
+    "core.job_status": "core.views.job_status",
+    "core.ladder": "core.operations.ladder",
+    "core.lifecycle": "core.operations.lifecycle",
+    "core.maintenance": "core.settings.windows",
+    "core.network": "core.rules.network",
+    "core.observer": "core.rules.observer",
+    "core.placement": "core.jobs.placement",
+    "core.policy": "core.settings.policy",
+    "core.reachability": "core.rules.reachability",
+    "core.setting_types": "core.settings.types",
+    "core.spans": "core.views.spans",
+    "core.status": "core.views.status",
+    "core.transitions": "core.model.transitions",
+    "core.triage": "core.rules.gpu",
+    "explanation": "display.explanation",
+    "outreach": "notifications",
+    "outreach.channels": "notifications.channels",
+    "outreach.courier": "notifications.dispatcher",
+    "outreach.metrics": "notifications.metrics",
+    "outreach.otlp": "notifications.otlp",
+    "outreach.posting": "notifications.posting",
+    "outreach.report": "notifications.report",
+    "outreach.wording": "notifications.wording",
+    "presentation": "display.presentation",
+    "watch": "drivers.watch",
+    "watch.connection": "drivers.watch.connection",
+    "watch.feed": "drivers.watch.feed",
+    "watch.head_start": "drivers.watch.early_cordon",
+    "watch.host_keys": "drivers.watch.host_keys",
+    "watch.route": "drivers.watch.route",
+    "watch.stream": "drivers.watch.stream",
+    "watch.systemd": "drivers.watch.systemd",
+    "watch.watcher": "drivers.watch.watcher",
+    "watch.web": "drivers.watch.web",
+}
+RENAMED = {
+    "control.scenario": {"Cue": "TimedSignal"},
+    "core.model": {"Look": "SurveyStatus", "Mark": "LogPosition"},
+    "outreach.courier": {"Courier": "Dispatcher"},
+    "store.outbox": {"Letter": "QueuedMessage"},
+}
+_FINDER = "ansible_collections.fleethealth.gpu.plugins.module_utils.compat.finder"
+
+
+class LazyAliasFinder:
+    """Loads the collection only for a name in the tables, since the checkpoint library runs without it."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        package, _dot, rest = name.partition(".")
+        if package != "fleethealth" or not (rest in MOVED or rest in RENAMED):
+            return None
+        return importlib.import_module(_FINDER).AliasFinder(package, MOVED, RENAMED).find_spec(name, path)

@@ -1,0 +1,278 @@
+"""The one place that calls ansible-runner. Every call has a fresh private directory, which is then removed."""
+
+import contextlib
+import errno
+import hashlib
+import json
+import os
+import re
+import shlex
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from ansible_runner import Runner, RunnerConfig
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system import host as host_module
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.naming import unnamed_faults, with_names
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.scratch import memory_folder
+from fleethealth.control.ansible.inventory import AnsibleOptions, Inventory, ansible_environment
+from fleethealth.control.replies import checked_job_answer, checked_job_names, checked_outcome, checked_survey
+from fleethealth.errors import FleetHealthError
+
+# Not resolved: in a development install the folders on the way are links.
+_COLLECTION = Path(host_module.__file__).parents[3]
+_CALLBACK = "fleethealth.gpu.signals"
+STOP_GRACE_SECONDS = 5
+NAMING_SECONDS = 120
+# A spare has read ansible.cfg, so it is not kept for long.
+SPARE_SECONDS = 30
+# With less room than this, Ansible may have lost a result.
+MIN_FREE_BYTES = 1 << 20
+_CHECKS = {"step": checked_outcome, "rank": checked_job_answer, "name_jobs": checked_job_names}
+
+Orders = Mapping[str, Mapping[str, Any]]
+
+
+@contextlib.contextmanager
+def private_directory() -> Iterator[Path]:
+    """ansible-runner writes its command line and environment there."""
+    with tempfile.TemporaryDirectory(prefix="fleethealth-", dir=memory_folder(), ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+def folder_trouble(error: OSError) -> str:
+    """In words that are the same each time, so that the journal hears of it once."""
+    folder = memory_folder() or "the temporary folder"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{folder} on the controller is full, so Ansible cannot run; make room there"
+    if error.errno == errno.ENOENT:
+        return f"the controller's working folder, or its files in {folder}, were removed while Ansible needed them"
+    return f"Ansible could not be run: {error.strerror or error}"
+
+
+def _require_usable(folder: Path) -> None:
+    """Ansible passes its results through the folder, and only warns when it cannot."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.write(bytes(MIN_FREE_BYTES))
+
+
+def _read_surveys(results_file: Path) -> dict[str, dict[str, Any]]:
+    results = {}
+    for line in results_file.read_text("utf-8").splitlines():
+        with contextlib.suppress(ValueError, RecursionError):  # cut off by the deadline, or by a full folder
+            gathered = json.loads(line)
+            results[gathered["machine"]] = checked_survey(gathered["result"])
+    return results
+
+
+class _Play:
+    """One Ansible process, which may be started before it is given its orders."""
+
+    def __init__(self, folder: Path, deadline: float) -> None:
+        self.folder, self.deadline = folder, deadline
+        self.watch: Callable[[Mapping[str, Any]], None] | None = None
+        self.has_orders = self.has_begun = False
+
+    def give(self, orders: Orders) -> None:
+        (self.folder / "orders").mkdir()
+        for machine, order in orders.items():
+            (self.folder / "orders" / hashlib.sha256(machine.encode()).hexdigest()).write_text(json.dumps(order))
+        (self.folder / "limit").write_text("\n".join(orders), "utf-8")
+        (self.folder / "go").touch()
+        self.has_orders = True
+
+    def has_lost_orders(self) -> bool:
+        return self.has_orders and not (self.folder / "go").exists()
+
+
+class Ansible:
+    def __init__(self, options: AnsibleOptions, inventory: Inventory) -> None:
+        self._options, self.inventory = options, inventory
+        self.cancelled = threading.Event()
+        self._spare: tuple[_Play, Future[str]] | None = None
+        self._spare_lock = threading.Lock()
+
+    def _start_spare(self) -> None:
+        """Loading Ansible is a third of a step, so the next step's is loaded while this one runs."""
+        with self._spare_lock:
+            if self._spare and not self._spare[1].done():
+                return
+            stack, pool = contextlib.ExitStack(), ThreadPoolExecutor(1)
+            play = _Play(stack.enter_context(private_directory()), time.monotonic() + SPARE_SECONDS)
+            self._spare = play, pool.submit(self._play, "step", play, {})
+            self._spare[1].add_done_callback(lambda _ended: stack.close())
+            pool.shutdown(wait=False)
+
+    def _take_spare(self) -> tuple[_Play, Future[str]] | None:
+        with self._spare_lock:
+            spare, self._spare = self._spare, None
+        is_waiting = spare and not spare[1].done() and spare[0].folder.is_dir()
+        return spare if spare and is_waiting and time.monotonic() < spare[0].deadline - 5 else None
+
+    def survey(self, starts: Orders, seconds: float) -> dict[str, dict[str, Any]]:
+        """Each machine's result, as the callback plugin gathered it."""
+        deadline = time.monotonic() + seconds
+        try:
+            with private_directory() as folder:
+                results_file = folder / "results"
+                results_file.touch()
+                play = _Play(folder, deadline)
+                play.give(starts)
+                trouble = self._play("survey", play, {"FLEETHEALTH_RESULTS_FILE": str(results_file)})
+                results = _read_surveys(results_file)
+                if starts.keys() - results.keys():
+                    _require_usable(folder)
+        except OSError as error:
+            raise FleetHealthError(folder_trouble(error)) from error
+        if not results and time.monotonic() < deadline and not self.cancelled.is_set():
+            raise FleetHealthError(f"no machine was surveyed: {trouble}")
+        hosts = self.inventory.configuration.policy.hosts
+        unnamed = {
+            name: faults
+            for name, result in results.items()
+            if "received_at" in result and name in hosts and hosts[name].scheduler != "none"
+            if (faults := unnamed_faults(result))
+        }
+        self.name_jobs(unnamed, lambda name, answer: results.update({name: with_names(results[name], answer)}))
+        return {machine: results.get(machine, {"msg": trouble}) for machine in starts}
+
+    def name_jobs(self, faults: Mapping[str, Any], deliver: Callable[[str, Mapping[str, Any]], None]) -> None:
+        """Delivers what each machine's scheduler says of its faults."""
+        if faults:
+            orders = {machine: {"faults": listed} for machine, listed in faults.items()}
+            self.steps(orders, NAMING_SECONDS + 10 * len(orders), deliver, "name_jobs")
+
+    def steps(
+        self, orders: Orders, seconds: float, deliver: Callable[[str, Mapping[str, Any]], None], playbook: str = "step"
+    ) -> None:
+        """Delivers one result for each machine, as soon as it has one."""
+        owed, deadline = set(orders), time.monotonic() + seconds
+        # For Ansible's own OpenTelemetry callback, where the user has enabled it.
+        trace = next(iter(orders.values())).get("trace", {}) if len(orders) == 1 else {}
+
+        def watch(event: Mapping[str, Any]) -> None:
+            details = event.get("event_data", {})
+            # Any other task's result may be a machine's own words.
+            if event["event"] != "runner_on_ok" or details.get("resolved_action") != "ansible.builtin.set_fact":
+                return
+            outcome = (details.get("res") or {}).get("ansible_facts", {}).get("_fleethealth_outcome")
+            if outcome and details["host"] in owed:
+                owed.remove(details["host"])
+                deliver(details["host"], _CHECKS.get(playbook, dict)(outcome["result"]))
+
+        play, is_plain_step = None, playbook == "step" and not trace
+        try:
+            spare = self._take_spare() if is_plain_step else None
+            if is_plain_step and any(order["action"] != "uncordon" for order in orders.values()):
+                self._start_spare()
+            with private_directory() as folder:
+                play = spare[0] if spare else _Play(folder, deadline)
+                play.watch = watch
+                play.give(orders)
+                play.deadline = deadline  # only now, so that a spare which could not be given them ends soon
+                trouble = spare[1].result() if spare else self._play(playbook, play, trace)
+                if owed:
+                    _require_usable(folder)
+            is_ours, may_have_begun = not play.has_begun, False
+        except OSError as error:
+            trouble, is_ours, may_have_begun = folder_trouble(error), True, bool(play and play.has_orders)
+        # A mistake in the inventory, or a full folder, says nothing of the machine and must not use up its tries.
+        must_wait = is_ours and playbook == "step" and not self.cancelled.is_set()
+        for machine in owed:
+            waits = {
+                "outcome": "pending",
+                "urgent": True,
+                "unfinished": may_have_begun or orders[machine].get("adopted"),
+            }
+            deliver(machine, {"msg": trouble, **(waits if must_wait else {})})
+
+    def _prompts(self) -> dict[str, str]:
+        options = self._options
+        answers = {
+            r"^SSH password:\s*$": options.connection_password,
+            r"^[A-Z]+ password(\[defaults to SSH password\])?(?<!SSH password):\s*$": options.become_password,
+            r"^Vault password:\s*$": options.vault_passwords.get("default"),
+            **{rf"^Vault password \({re.escape(name)}\):\s*$": word for name, word in options.vault_passwords.items()},
+        }
+        return {prompt: password for prompt, password in answers.items() if password is not None}
+
+    def _configure(self, playbook: str, folder: Path, environment: Mapping[str, str]) -> Any:
+        inventory = self.inventory
+        variables = {
+            **ansible_environment(),
+            **environment,
+            "FLEETHEALTH_GO": str(folder / "go"),
+            "FLEETHEALTH_ORDERS": str(folder / "orders"),
+            # First, or a copy from Galaxy would be run in place of the one that this controller was made for.
+            "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join([str(_COLLECTION.parents[2]), *inventory.collections_paths]),
+            "ANSIBLE_CALLBACKS_ENABLED": ",".join(dict.fromkeys([*inventory.callbacks, _CALLBACK])),
+            "ANSIBLE_CALLBACK_PLUGINS": os.pathsep.join(inventory.callback_paths),
+            "ANSIBLE_STDOUT_CALLBACK": "default",
+        }
+        config = RunnerConfig(
+            str(folder),
+            playbook=str(_COLLECTION / "playbooks" / "controller" / f"{playbook}.yml"),
+            project_dir=os.getcwd(),
+            cmdline=shlex.join(self._options.arguments),
+            limit=f"@{folder / 'limit'}",
+            envvars=variables,
+            passwords=self._prompts(),
+            settings={"pexpect_timeout": 0.2, "suppress_output_file": True},
+            fact_cache_type=None,
+            quiet=True,
+        )
+        config.prepare()
+        # The Ansible beside this controller, which need not be on PATH.
+        config.command[:1] = [sys.executable, "-P", "-Wignore", "-m", "fleethealth.control.ansible.launcher"]
+        # ansible-runner turns host key checking off unless the environment says otherwise. That is for ansible.cfg.
+        if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:
+            del config.env["ANSIBLE_HOST_KEY_CHECKING"]
+        return config
+
+    def _play(self, playbook: str, play: _Play, environment: Mapping[str, str]) -> str:
+        """Returns what to say of a machine for which there was no result."""
+        said: deque[str] = deque(maxlen=12)
+        process_id: int | None = None
+        stopped_at: float | None = None
+
+        def on_event(event: Mapping[str, Any]) -> bool:
+            nonlocal process_id
+            if "event" not in event:  # its file has gone with the folder
+                return False
+            if event["event"] == "playbook_on_start":
+                process_id = event.get("pid")
+            play.has_begun |= event["event"] == "runner_on_start"
+            if event["event"] in ("verbose", "error", "warning"):
+                said.append(event.get("stdout", ""))
+            if play.watch:
+                play.watch(event)
+            return False  # nothing is written
+
+        def must_kill() -> bool:
+            nonlocal stopped_at
+            # One that has begun may be in the middle of a flash.
+            waits_in_vain = not play.has_begun and play.has_lost_orders()
+            if stopped_at is None and (self.cancelled.is_set() or time.monotonic() > play.deadline or waits_in_vain):
+                stopped_at = time.monotonic()
+                # The runner would KILL, which orphans Ansible's workers. On TERM Ansible ends them itself.
+                with contextlib.suppress(ProcessLookupError):
+                    if process_id:
+                        os.kill(process_id, signal.SIGTERM)
+            grace = STOP_GRACE_SECONDS if play.has_orders else 0
+            return stopped_at is not None and time.monotonic() >= stopped_at + grace
+
+        config = self._configure(playbook, play.folder, environment)
+        _status, code = Runner(config, cancel_callback=must_kill, event_handler=on_event).run()
+        if play.has_lost_orders():
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(play.folder))
+        if stopped_at is not None:
+            return "it was interrupted" if self.cancelled.is_set() else "it gave no answer by its deadline"
+        return f"Ansible exited with {code} and no result: {' '.join(' '.join(said).split())[-500:]}"

@@ -1,0 +1,1 @@
+"""What is done to a machine, step by step and within the budget. Nothing here names a rule."""

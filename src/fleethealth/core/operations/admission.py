@@ -1,0 +1,86 @@
+"""Who may be cordoned and who may be drained: the cordon cap, the budgets, and the queues for both.
+
+Machines that have left the inventory or lie outside a limit are counted like any other.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+
+from fleethealth.core.model import Machine, State
+from fleethealth.core.operations.obstacles import holds_slot
+from fleethealth.core.settings.policy import Policy
+
+_Place = tuple[float, float, int, str]
+_WHOLE_FLEET = None
+
+
+class Queue:
+    """Longest wait first, ties in the inventory's order. Whoever pops a machine must check that it still waits."""
+
+    def __init__(self) -> None:
+        self.heap: list[_Place] = []
+        self._members: set[str] = set()
+
+    def push(self, machine: Machine) -> None:
+        if machine.name not in self._members:
+            self._members.add(machine.name)
+            blamed_at = machine.verdict.at if machine.verdict else 0
+            since = machine.repair.started_at if machine.repair else blamed_at
+            heapq.heappush(self.heap, (since, blamed_at, machine.position or 0, machine.name))
+
+    def pop(self) -> str:
+        name = heapq.heappop(self.heap)[-1]
+        self._members.remove(name)
+        return name
+
+
+class Admission:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._limits: dict[str | None, int] = dict([(_WHOLE_FLEET, policy.slots), *policy.group_slots.items()])
+        self._used: Counter[str | None] = Counter()
+        self._holders: set[str] = set()
+        self._not_healthy: set[str] = set()
+        self._for_cordon = Queue()
+        # One for each set of groups, so that a group at its limit costs the others nothing.
+        self._for_slot: dict[tuple[str, ...], Queue] = {}
+
+    @property
+    def slots_used(self) -> int:
+        return self._used[_WHOLE_FLEET]
+
+    def count(self, machine: Machine, reserved: bool = False) -> None:
+        """Call this whenever the machine's state may have changed."""
+        if machine.state in (State.HEALTHY, State.RETIRED):
+            self._not_healthy.discard(machine.name)
+        else:
+            self._not_healthy.add(machine.name)
+        holds = reserved or holds_slot(machine)
+        if holds != (machine.name in self._holders):
+            self._holders ^= {machine.name}
+            for budget in (_WHOLE_FLEET, *machine.groups):
+                self._used[budget] += 1 if holds else -1
+
+    def queue_for_cordon(self, machine: Machine) -> None:
+        self._for_cordon.push(machine)
+
+    def queue_for_slot(self, machine: Machine) -> None:
+        self._for_slot.setdefault(tuple(machine.groups), Queue()).push(machine)
+
+    def next_cordons(self) -> Iterator[str]:
+        """The caller counts each machine before it asks for the next."""
+        while self._for_cordon.heap and len(self._not_healthy) < self._policy.cordon_cap:
+            yield self._for_cordon.pop()
+
+    def next_drains(self) -> Iterator[str]:
+        """The caller counts each machine before it asks for the next."""
+        while queues := [queue for groups, queue in self._for_slot.items() if queue.heap and not self.spent(groups)]:
+            yield min(queues, key=lambda queue: queue.heap[0]).pop()
+
+    def spent(self, groups: tuple[str, ...] | list[str]) -> str | None:
+        """Which budget keeps a machine of these groups waiting, in words."""
+        for budget in (_WHOLE_FLEET, *groups):
+            if budget in self._limits and self._used[budget] >= self._limits[budget]:
+                return f"the budget{f' of {budget}' if budget else ''} is {self._limits[budget]}"
+        return None

@@ -1,0 +1,54 @@
+"""When a drain has waited long enough to end the jobs.
+
+That is measured on the machine's uptime, as its surveys report it, so no step of the controller's clock brings it on.
+A moment between two surveys is estimated from the first, and can be no later than the second.
+"""
+
+from fleethealth.core.model import DrainTimer, Repair, SurveyStatus
+
+# After its time limit, a job can take this long to be ended and cleaned up.
+JOB_END_SECONDS = 300
+_UNTIL_THE_NEXT_SURVEY = 1e12
+
+
+def _estimated_uptime(look: SurveyStatus, now: float) -> float:
+    return (look.uptime or 0) + now - look.at if now >= look.at else _UNTIL_THE_NEXT_SURVEY
+
+
+def start(repair: Repair, look: SurveyStatus | None, now: float) -> None:
+    """The drain has reached the machine, and found work there."""
+    repair.asked_at, repair.drain_timer = now, None
+    review(repair, look, now)
+
+
+def extend(repair: Repair, look: SurveyStatus | None, seconds_to_limit: float, now: float) -> None:
+    """The jobs that remain reach their time limits in so many seconds."""
+    review(repair, look, now)
+    repair.jobs_end_at = now + seconds_to_limit + JOB_END_SECONDS
+    if look and (timer := repair.drain_timer):
+        timer.limit_heard_at, timer.limit_seconds = _estimated_uptime(look, now), seconds_to_limit + JOB_END_SECONDS
+
+
+def review(repair: Repair, look: SurveyStatus | None, now: float) -> None:
+    """Take in a new survey. The timer begins again in a new boot, whose jobs are new too."""
+    timer = repair.drain_timer
+    if repair.asked_at is None:
+        return
+    repair.asked_at = min(repair.asked_at, now)
+    if look is None or look.uptime is None:
+        return
+    if timer is None or timer.boot_id != look.boot_id:
+        uptime = _estimated_uptime(look, now)
+        repair.drain_timer = DrainTimer(look.boot_id, look.uptime, uptime, uptime, repair.jobs_end_at - now)
+    elif timer.surveyed_at != look.uptime:
+        timer.surveyed_at = look.uptime
+        timer.asked_at, timer.limit_heard_at = min(timer.asked_at, look.uptime), min(timer.limit_heard_at, look.uptime)
+
+
+def has_passed(repair: Repair, drain_seconds: float, now: float) -> bool:
+    timer = repair.drain_timer
+    if repair.asked_at is None:
+        return False
+    if timer is None:
+        return now >= max(repair.asked_at + drain_seconds, repair.jobs_end_at)
+    return timer.surveyed_at >= max(timer.asked_at + drain_seconds, timer.limit_heard_at + timer.limit_seconds)

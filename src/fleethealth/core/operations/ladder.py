@@ -1,0 +1,60 @@
+"""Which rung comes next. Rule L5 of the manual."""
+
+from typing import NamedTuple
+
+from fleethealth.core.model import RUNGS, Action, Machine, Repair
+from fleethealth.core.settings.policy import Policy
+
+
+class Choice(NamedTuple):
+    rung: Action | None
+    # The rungs passed over on the way to it, and why.
+    skipped: dict[Action, str]
+
+    def explain_skips(self) -> str:
+        return "; ".join(f"{rung}: {reason}" for rung, reason in self.skipped.items()) or "the ladder has no more"
+
+
+def _obstacles(machine: Machine, repair: Repair, policy: Policy) -> dict[Action, str]:
+    obstacles = {}
+    if not repair.failed_burn_ins:
+        obstacles[Action.REIMAGE] = "no burn-in has failed in this repair"
+    if machine.verdict and machine.verdict.demands_reboot:
+        obstacles[Action.GPU_RESET] = "the driver demands a reboot"
+    if machine.look:
+        obstacles.update(machine.look.unable)
+    if machine.silence:
+        obstacles.update(dict.fromkeys(set(RUNGS) - {Action.POWER_CYCLE}, "the machine does not answer"))
+        if machine.silence.lost and not policy.hosts[machine.name].repair_lost:
+            obstacles[Action.POWER_CYCLE] = "the machine is lost, and fleethealth_repair_lost is off"
+    return obstacles | policy.forbidden_rungs(machine.name)
+
+
+def is_usable(rung: Action, machine: Machine, repair: Repair, policy: Policy) -> bool:
+    return rung in policy.hosts[machine.name].ladder and rung not in _obstacles(machine, repair, policy)
+
+
+def next_rung(machine: Machine, repair: Repair, policy: Policy) -> Choice:
+    ladder = policy.hosts[machine.name].ladder
+    obstacles = _obstacles(machine, repair, policy)
+    last = machine.past_repairs[-1] if machine.past_repairs else None
+    if repair.rung:
+        ladder = tuple(rung for rung in ladder if RUNGS.index(rung) > RUNGS.index(repair.rung))
+    elif last and last.rung and repair.started_at - last.ended_at < policy.fleet.relapse_seconds:
+        # Start above the rung that did not last, or as high as this machine may start.
+        usable = [rung for rung in ladder if rung not in obstacles]
+        for rung in usable[:-1]:
+            if RUNGS.index(rung) <= RUNGS.index(last.rung):
+                obstacles[rung] = f"a recent repair by {last.rung} did not last"
+    skipped: dict[Action, str] = {}
+    for rung in ladder:
+        if rung not in obstacles:
+            return Choice(rung, skipped)
+        skipped[rung] = obstacles[rung]
+    return Choice(None, skipped)
+
+
+def is_repeat_offender(machine: Machine, repair: Repair, policy: Policy) -> bool:
+    settings = policy.fleet
+    recent = [past for past in machine.past_repairs if repair.started_at - past.started_at < settings.repeat_seconds]
+    return len(recent) + 1 >= settings.repeat_verdicts

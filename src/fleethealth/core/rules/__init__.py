@@ -1,0 +1,1 @@
+"""Who is to blame. Rules raise and clear conditions, and take no machine away."""

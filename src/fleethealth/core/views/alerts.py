@@ -1,0 +1,139 @@
+"""What people are told, and when it is over.
+
+An alert stands for as long as its condition does, so it is said once however many controllers look, and closed when the
+fleet's record no longer shows it. A notice has no end.
+"""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+from fleethealth.core.engine import NO_SLOT
+from fleethealth.core.model import Alert, Event, Fleet, Journal, Machine, Message, Severity, State
+from fleethealth.core.operations.obstacles import obstacle
+from fleethealth.core.settings.policy import Policy
+from fleethealth.core.views import status
+
+
+def _page(kind: str, subject: str | None, reason: str, now: float) -> Alert:
+    return Alert(kind, subject, Severity.PAGE, reason, now)
+
+
+def _troubles(machine: Machine, is_verdict_paged: bool, now: float) -> Iterator[Alert]:
+    name, repair, look, silence = machine.name, machine.repair, machine.look, machine.silence
+    if machine.state is State.QUARANTINED:
+        yield _page("quarantine", name, machine.reason, now)
+    elif repair and machine.position is None:
+        yield _page("stuck", name, "it has left the inventory in the middle of its repair", now)
+    elif repair and repair.needs_person:
+        reason = repair.paged_for
+        if NO_SLOT in reason:
+            yield _page("budget", None, f"{name} {reason}", now)
+        elif not (is_verdict_paged and reason.startswith("fleethealth_mode")):
+            yield _page("stuck_drain" if machine.state is State.DRAINING else "stuck", name, reason, now)
+    if (found := obstacle(machine)) and not machine.is_second_name:
+        yield _page(found.kind, name, f"{found.reason}; {found.fix}", now)
+    if machine.capped:
+        yield _page("cordon_cap", None, f"{name} is blamed and stays in service, since the cordon cap is reached", now)
+    if silence and silence.lost:
+        yield _page("lost", name, look.error or "" if look else "", now)
+    elif look and look.error and look.reachable:
+        yield _page("access", name, look.error, now)
+    elif look and look.problems:
+        yield _page("problem", name, "; ".join(look.problems), now)
+
+
+def _standing(fleet: Fleet, now: float) -> dict[str, Alert]:
+    found = [_page("blind", None, "no machine answers", now)] if fleet.blind else []
+    found += [_page("job_down", name, job.reason, now) for name, job in fleet.jobs.items() if job.needs_person]
+    for machine in fleet.machines.values():
+        if machine.state is not State.RETIRED and (machine.position is not None or machine.repair):
+            verdict = fleet.alerts.get(f"machine:{machine.name}")
+            troubles = _troubles(machine, verdict is not None and verdict.severity is Severity.PAGE, now)
+            # A hold raises nothing new, and does not close what is open.
+            found += [each for each in troubles if not machine.hold or each.key in fleet.alerts]
+    return {alert.key: alert for alert in reversed(found)}
+
+
+def _from_verdict(event: Event, policy: Policy | None) -> Alert:
+    details, host = event.details, policy.hosts.get(event.details["subject"]) if policy else None
+    mends_itself = details["blames"] == "machine" and host is not None and host.mode == "repair"
+    severity = Severity.WARNING if mends_itself else Severity.PAGE
+    return Alert(details["blames"], details["subject"], severity, f"{details['rule']}: {details['reason']}", event.at)
+
+
+def _verdict_in(event: Event, fleet: Fleet) -> Event | None:
+    """The alert of a renamed machine's verdict ends with its old name, and so is raised again under the new."""
+    if event.type == "verdict" and not event.details.get("shadow"):
+        return event
+    if event.type == "notice" and "was" in event.details:
+        verdict = fleet.machines[str(event.subject)].verdict
+        if verdict:
+            return Event(event.at, "verdict", asdict(verdict))
+    return None
+
+
+def _is_said_otherwise(event: Event, fleet: Fleet) -> bool:
+    machine = fleet.machines.get(event.subject or "")
+    problems = machine.look.problems if machine and machine.look else []
+    return bool(event.details.get("alerted")) or event.details["reason"] in problems
+
+
+def _news(fleet: Fleet, journal: Journal, policy: Policy | None) -> Iterator[Message]:
+    for event in journal:
+        verdict = _verdict_in(event, fleet)
+        if verdict:
+            alert = _from_verdict(verdict, policy)
+            # Whoever was paged must also hear of the end.
+            if alert.key in fleet.alerts and fleet.alerts[alert.key].severity is Severity.PAGE:
+                alert.severity = Severity.PAGE
+            fleet.alerts[alert.key] = alert
+            yield Message(alert, "firing", event.at)
+        elif event.type in ("verdict", "gap", "notice") and not _is_said_otherwise(event, fleet):
+            is_warning = event.type == "gap" or event.details.get("rule") == "T7"
+            severity, reason = Severity.WARNING if is_warning else Severity.INFO, event.details["reason"]
+            if event.type == "verdict":
+                reason = f"in shadow, {event.details['rule']} would blame it: {reason}"
+            yield Message(Alert("notice", event.subject, severity, reason, event.at), "notice", event.at)
+
+
+def _is_over(alert: Alert, fleet: Fleet, standing: dict[str, Alert], blamed: status.Blamed) -> bool:
+    if alert.kind in ("machine", "problem", "access"):
+        machine = fleet.machines[str(alert.subject)]
+        if machine.state is State.RETIRED or (machine.position is None and machine.repair is None):
+            return True
+        if alert.kind == "machine":
+            return machine.verdict is None and machine.repair is None
+        if machine.look and machine.look.error:
+            return False  # a survey that failed has not shown that it is over
+    lists = {"job": blamed.jobs, "link": [*blamed.links, *fleet.evidence.silent_links], "port": list(blamed.ports)}
+    return alert.subject not in lists[alert.kind] if alert.kind in lists else alert.key not in standing
+
+
+def reconcile(fleet: Fleet, journal: Journal, policy: Policy | None, now: float) -> list[Message]:
+    """Bring the fleet's alerts in line with its record, and with what has just been added to the journal."""
+    messages, standing, blamed = list(_news(fleet, journal, policy)), _standing(fleet, now), status.blamed(fleet, now)
+    for key, found in standing.items():
+        alert = fleet.alerts.setdefault(key, replace(found, is_said=False))
+        alert.since = alert.since if alert.is_said else min(alert.since, now)  # the clock may have been set back
+        # A key that is refused for a minute, as a deployment goes by, wakes nobody.
+        is_due = alert.kind != "access" or (policy is not None and now - alert.since >= policy.fleet.access_seconds)
+        if is_due and not alert.is_said:
+            alert.is_said, alert.reason = True, found.reason
+            messages.append(Message(alert, "firing", now))
+    for key, alert in list(fleet.alerts.items()):
+        if _is_over(alert, fleet, standing, blamed):
+            del fleet.alerts[key]
+            machine = fleet.machines[str(alert.subject)] if alert.kind == "machine" else None
+            is_back = (
+                machine is not None
+                and not machine.verdict
+                and machine.state is State.HEALTHY
+                and machine.since >= alert.since
+            )
+            ending = machine.reason if machine and machine.since >= alert.since else ""
+            named = fleet.machines.get(alert.subject or "") if alert.kind not in ("job", "job_down", "link") else None
+            if named and named.renamed_to and named.position is None:
+                ending = f"it is now called {named.renamed_to}"
+            if alert.is_said:
+                messages.append(Message(alert, "resolved", now, f"back in service: {ending}" if is_back else ending))
+    return messages

@@ -1,0 +1,1 @@
+"""What drives the core: `run`, `watch` and the playbook `remediate`."""

@@ -1,0 +1,129 @@
+"""`fleethealth run`: one pass, with steps and surveys side by side."""
+
+import time
+from collections.abc import Callable
+
+from fleethealth.control.ansible.inventory import Inventory
+from fleethealth.control.ansible.runner import Ansible, Orders
+from fleethealth.control.controller import Controller
+from fleethealth.drivers.stepping import Stepper
+from fleethealth.errors import FleetHealthError
+from fleethealth.store.backends import StoreError
+from fleethealth.text import counted, duration
+
+HEARTBEAT_SECONDS = 30
+# A job whose next try is further off than this is left to the next pass.
+JOB_WAIT_SECONDS = 30
+
+
+class Pass(Stepper):
+    def __init__(
+        self, controller: Controller, ansible: Ansible, inventory: Inventory, say: Callable[[str], None]
+    ) -> None:
+        super().__init__(controller, ansible, inventory, say)
+        self._machines, self._settings = inventory.selected, self._policy.fleet
+        self._surveying = False
+        self._surveyed_at = self._heartbeat_at = time.monotonic()
+        self._store_error: StoreError | None = None
+
+    def _survey_all(self) -> None:
+        self._start_survey(self._machines, announce=True)
+        self._wait_for_survey()
+        if not (self._store_error or self._interruptions) and (renamed := self._controller.to_survey_again()):
+            self._start_survey(renamed, announce=False)
+            self._wait_for_survey()
+
+    def _wait_for_survey(self) -> None:
+        while self._surveying:
+            if not self._wait(HEARTBEAT_SECONDS):
+                self._say(f"still surveying ({duration(time.monotonic() - self._surveyed_at)})")
+
+    def run(self, repair: bool) -> None:
+        with self._at_work():
+            self._survey_all()
+            while repair and self._turn():
+                pass
+        self._report_trouble()
+
+    def run_for_job(self, name: str, decide: Callable[[], None]) -> None:
+        """Survey, record a person's decision, and do what that job needs now. It repairs nothing."""
+        with self._at_work():
+            self._survey_all()
+            self._report_trouble()
+            decide()
+            while not self._interruptions:
+                self._record_outcomes()
+                self._keep_jobs(only=name)
+                if not self._job_orders:
+                    break
+                self._wait(HEARTBEAT_SECONDS)
+        self._report_trouble()
+
+    def _report_trouble(self) -> None:
+        if self._store_error:
+            raise StoreError(f"{self._store_error}\nNo step was started after that. The next run carries on from here.")
+        if self._interruptions:
+            self._controller.keep_claims(False)
+            raise FleetHealthError("interrupted; the next run carries on from here")
+
+    def _lose_store(self, error: StoreError) -> None:
+        """A reboot or a flash is not cut off for this. It ends, and its machine keeps the result."""
+        if self._running and not self._store_error:
+            self._say(f"{error}; waiting for the running steps")
+        self._store_error = self._store_error or error
+
+    def _turn(self) -> bool:
+        """Record what has ended and start what can start. False when nothing is left to wait for."""
+        retry_at = None
+        try:
+            retry_at = self._decide()
+            self._courier.nudge()
+        except StoreError as error:
+            self._lose_store(error)
+        if not (self._running or self._surveying or retry_at or len(self._job_orders) > len(self._job_answers)):
+            return False
+        now = time.monotonic()
+        if now - max(self._heartbeat_at, min(self._running.values(), default=now)) >= HEARTBEAT_SECONDS:
+            self._heartbeat_at = now
+            running = (f"{step.machine} {step.action} ({duration(now - at)})" for step, at in self._running.items())
+            self._say(f"running: {', '.join(running)}")
+        longest = min(self._settings.claim_seconds / 3, self._settings.survey_seconds)
+        self._wait(min(longest, max(retry_at - time.time(), 0.1)) if retry_at else longest)
+        return True
+
+    def _decide(self) -> float | None:
+        """Returns when a step is next to be retried."""
+        self._record_outcomes()
+        is_stopping = bool(self._interruptions or self._store_error)
+        self._renew(and_start=not is_stopping)
+        if is_stopping:
+            return None
+        retry_at, needs_survey = self._controller.outlook()
+        job_retry_at = self._keep_jobs()
+        if job_retry_at and job_retry_at - time.time() <= JOB_WAIT_SECONDS:
+            retry_at = min(job_retry_at, retry_at or job_retry_at)
+        is_due = time.monotonic() - self._surveyed_at >= self._settings.survey_seconds
+        if not self._surveying and (needs_survey or (is_due and (self._running or retry_at))):
+            self._start_survey(self._machines, announce=False)
+        return retry_at
+
+    def _start_survey(self, machines: list[str], announce: bool) -> None:
+        starts, started_at = self._controller.survey_starts(machines), time.time()
+        if not starts:
+            return
+        self._surveying = True
+        if announce:
+            self._say(f"surveying {counted(len(starts), 'machine')}")
+
+        def take(results: Orders) -> None:
+            try:
+                if not (self._ansible.cancelled.is_set() or self._store_error):
+                    answered = self._controller.observe(starts, started_at, results)
+                    self._write_metrics()
+                    if announce:
+                        self._say(f"surveyed {answered} of {len(starts)} in {time.time() - started_at:.1f} s")
+            except StoreError as error:
+                self._lose_store(error)
+            self._surveying, self._surveyed_at = False, time.monotonic()
+
+        self._survey(starts, take, must_work=announce)

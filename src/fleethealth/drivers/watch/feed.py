@@ -1,0 +1,127 @@
+"""What the controller knows of one host's stream, and the reports from it that have yet to be judged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.session.other_stores import key_of
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.naming import MOST_UNNAMED, unnamed_faults, with_names
+from fleethealth.control.answers import survey_from
+from fleethealth.core.model import HARDWARE_KINDS, Survey
+from fleethealth.core.rules.observer import is_same_place
+from fleethealth.core.settings import HostSettings
+from fleethealth.core.settings.policy import Policy
+from fleethealth.drivers.watch.stream import Stream
+
+_FOLLOWED = (
+    "host_root",
+    "xid_classes",
+    "patterns",
+    "trust_user_lines",
+    "incident_seconds",
+    "app_incident_seconds",
+    "probe_seconds",
+)
+
+
+def follower_settings(host: HostSettings, survey_seconds: float) -> dict[str, Any]:
+    interfaces = [name for names in host.links.values() for name in names]
+    return {
+        **{name: getattr(host, name) for name in _FOLLOWED},
+        "interfaces": interfaces,
+        "survey_seconds": survey_seconds,
+    }
+
+
+def _joined(first: Survey, second: Survey) -> Survey:
+    """As if one survey had read both stretches of the log."""
+    signals = {signal.id: signal for signal in first.signals}
+    for signal in second.signals:
+        earlier = signals.get(signal.id)
+        if earlier and earlier.job and not signal.job:
+            known = {key: getattr(earlier, key) for key in ("job", "job_reference", "job_source", "summary")}
+            signal = replace(signal, **known)
+        signals[signal.id] = signal
+    return replace(second, since=first.since, signals=list(signals.values()), gaps=first.gaps + second.gaps)
+
+
+@dataclass
+class Report:
+    survey: dict[str, Any]
+    started_at: float
+    # The faults whose jobs the scheduler has yet to be asked for.
+    unnamed: list[dict[str, Any]]
+
+
+class Feed:
+    def __init__(self, name: str, stream: Stream) -> None:
+        self.name, self.stream = name, stream
+        self.is_open = self.has_scheduler = False
+        # Why it has no stream. None until the first try has ended, and while it has one.
+        self.trouble: str | None = None
+        self.failures = 0
+        self.reported_at = self.surveyed_at = 0.0
+        self.cordoned_by: str | None = None
+        self.is_being_named = self.is_stuck = False
+        self.held: list[Report] = []
+        self._number, self._had_news = 0, False
+        # The start that the follower has, with the cursor moved on to the end of what has been judged.
+        self._start: dict[str, Any] | None = None
+        self._faults: set[tuple[Any, ...]] = set()
+
+    def forget(self) -> None:
+        """What it has sent is dropped, and read again from the store's cursor."""
+        self._start, self.held = None, []
+        self._number += 1
+
+    def keep_to(self, start: Mapping[str, Any]) -> None:
+        """Another controller, a survey or a repair may have moved the place from which it should read."""
+        given, had_news, self._had_news = self._start, self._had_news, False
+        # Where another controller has read exactly as far, and nothing of ours can have been dropped, that will do.
+        place = (
+            given
+            and given["cursor"]
+            and not had_news
+            and {**given["cursor"], "uptime": (start["cursor"] or {}).get("uptime")}
+        )
+        is_current = given is not None and is_same_place(place or given["cursor"], start["cursor"])
+        if given and is_current and all(given[key] == start[key] for key in ("treated", "store")):
+            given["cursor"] = start["cursor"]
+        elif self.is_open:
+            self.forget()
+            self._start, self._faults = dict(start), set()
+            store = start["store"] and {**start["store"], "key": key_of(start["store"]["id"])}
+            self.stream.start({**start, "store": store, "number": self._number})
+
+    def hold(self, message: Mapping[str, Any]) -> bool:
+        """Returns whether it tells of a hardware fault that the last report did not."""
+        if message["start"] != self._number:
+            return False
+        survey = message["survey"]
+        self.trouble, self.failures, self.cordoned_by = None, 0, message["cordoned_by"]
+        self.reported_at = survey["received_at"]
+        unnamed = unnamed_faults(survey) if self.has_scheduler else []
+        self.held.append(Report(survey, survey["received_at"] - message["took"], unnamed))
+        hardware = (signal for signal in survey["signals"] if signal["kind"] in HARDWARE_KINDS)
+        earlier, self._faults = self._faults, {(s["id"], s.get("severity"), s.get("demands_reboot")) for s in hardware}
+        return bool(self._faults - earlier)
+
+    def questions(self) -> list[dict[str, Any]]:
+        self.is_being_named = True
+        return list({fault["id"]: fault for report in self.held for fault in report.unnamed}.values())[-MOST_UNNAMED:]
+
+    def take_names(self, asked: list[Report], answer: Mapping[str, Any]) -> None:
+        self.is_being_named = False
+        for report in asked:
+            report.survey, report.unnamed = with_names(report.survey, answer), []
+
+    def release(self, policy: Policy, waits_for_names: bool = True) -> Survey | None:
+        """The held reports as one survey, up to the first that waits for the scheduler."""
+        joined = None
+        while self._start and self.held and not (waits_for_names and self.held[0].unnamed):
+            report = self.held.pop(0)
+            survey = survey_from(self.name, report.survey, self._start["cursor"], report.started_at, policy)
+            survey.look.is_streamed, self._start["cursor"] = True, survey.cursor
+            self._had_news |= bool(survey.signals or survey.gaps)
+            joined = _joined(joined, survey) if joined else survey
+        return joined

@@ -1,0 +1,345 @@
+"""The controller that never ends. It judges streamed reports as they come, and surveys the hosts that have no stream.
+
+A broken stream is never taken for silence. Only a survey, made as `run` makes it, can say that a host is silent.
+"""
+
+import contextlib
+import gc
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.errors import HostError
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_lines import Classifier
+from fleethealth.control.ansible.inventory import Inventory
+from fleethealth.control.ansible.runner import Ansible, Orders
+from fleethealth.control.answers import survey_from
+from fleethealth.control.controller import Controller
+from fleethealth.core.model import Outcome, Result, Step, Survey
+from fleethealth.core.model.jobs import JobOrder
+from fleethealth.core.settings.policy import Policy
+from fleethealth.drivers.stepping import Deliver, Stepper, claim_name
+from fleethealth.drivers.watch.early_cordon import can_have_head_start, cordon_now
+from fleethealth.drivers.watch.feed import Feed, follower_settings
+from fleethealth.drivers.watch.route import RefusedError, StreamError
+from fleethealth.drivers.watch.stream import Stream
+from fleethealth.drivers.watch.systemd import Notifier
+from fleethealth.errors import FleetHealthError, InputError
+from fleethealth.store.backends import StoreError
+from fleethealth.text import counted
+
+TURN_SECONDS = 2
+# Faults of jobs and flaps of links are judged across machines, so they wait this long for their fellows.
+GATHER_SECONDS = 0.3
+# At the start, the backlogs of all hosts are one batch, unless some take longer than this.
+FIRST_BATCH_SECONDS = 30
+CONNECT_PACE_SECONDS = 0.04
+METRICS_SECONDS = 10
+HEAD_STARTS = 16
+# An edit can add a protection, so no step starts until it has been read, or for this long.
+MAX_RELOAD_SECONDS = 120
+# A store that fails is tried again at waits that double from the first to the second.
+MIN_STORE_WAIT_SECONDS, MAX_STORE_WAIT_SECONDS = 1.0, 10.0
+
+
+class Watcher(Stepper):
+    def __init__(
+        self,
+        controller: Controller,
+        ansible: Ansible,
+        inventory: Inventory,
+        say: Callable[[str], None],
+        load: Callable[[], Inventory],
+    ) -> None:
+        super().__init__(controller, ansible, inventory, say)
+        self._inventory, self._load, self._systemd = inventory, load, Notifier()
+        self._feeds: dict[str, Feed] = {}
+        # It acts only on machines that it has looked at itself. What the store says of the others may be old.
+        self._heard: set[str] = set()
+        self._urgent: set[str] = set()
+        self._surveyed: list[Survey] = []
+        self._being_surveyed: set[str] = set()
+        self._first_batch_by: float | None = time.monotonic() + FIRST_BATCH_SECONDS
+        self._turn_at = self._metrics_at = 0.0
+        self._reloads = 0
+        self._reloaded: Inventory | None = None
+        # The edits that have been read or refused, and since when steps have waited for later ones.
+        self._edits: Mapping[str, int | None] = {}
+        self._unread_since: float | None = None
+        self._reloading_until = 0.0
+        self._store_trouble: str | None = None
+        self._store_retry_at, self._store_wait = 0.0, MIN_STORE_WAIT_SECONDS
+
+    def run(self) -> None:
+        with self._at_work():
+            self._adopt(self._inventory)
+            gc.freeze()
+            self._systemd.tell("READY=1")
+            try:
+                while not self._interruptions or self._running or (self._unrecorded and not self._store_trouble):
+                    self._work()
+                    self._wait(max(self._turn_at - time.monotonic(), 0))
+            finally:
+                self._systemd.tell("STOPPING=1")
+                for feed in self._feeds.values():
+                    feed.stream.close()
+        with contextlib.suppress(StoreError):  # then the claims lapse
+            self._record_outcomes()
+            self._controller.keep_claims(False)
+
+    def reload(self) -> None:
+        """Safe in a handler."""
+        self._inbox.put(self._start_reload)
+
+    def _start_reload(self) -> None:
+        self._reloads += 1
+        number, self._edits = self._reloads, self._inventory.edited_files()
+        self._reloading_until = time.monotonic() + MAX_RELOAD_SECONDS
+
+        def refuse(error: Exception) -> None:
+            if number == self._reloads:
+                self._say(f"the inventory stays as it was: {error}")
+                self._reloading_until = 0
+
+        def take(inventory: Inventory) -> None:
+            try:
+                for host in inventory.configuration.policy.hosts.values():
+                    Classifier(patterns=host.patterns)  # only the main thread can time a pattern
+            except HostError as error:
+                return refuse(error)
+            if number == self._reloads:
+                self._reloaded, self._turn_at, self._reloading_until = inventory, 0, 0
+            return None
+
+        def load() -> None:
+            try:
+                inventory = self._load()
+                if inventory.configuration.state != self._inventory.configuration.state:
+                    raise InputError("it names another store; restart to use that")
+                inventory.configuration.channels  # noqa: B018 (checks the receivers)
+                self._inbox.put(partial(take, inventory))
+            except (FleetHealthError, OSError) as error:
+                self._inbox.put(partial(refuse, error))
+
+        threading.Thread(target=load, daemon=True).start()  # a dynamic inventory may hang
+
+    def _may_start_steps(self) -> bool:
+        waits = self._unread_since is not None and time.monotonic() - self._unread_since < MAX_RELOAD_SECONDS
+        return not (self._interruptions or waits)
+
+    def _reload_if_edited(self) -> None:
+        now = time.monotonic()
+        if now >= self._reloading_until and self._inventory.edited_files() != self._edits:
+            self._start_reload()
+        self._unread_since = (self._unread_since or now) if now < self._reloading_until else None
+
+    def _adopt(self, inventory: Inventory) -> None:
+        self._inventory, self._policy, self._edits = inventory, inventory.configuration.policy, {}
+        self._heard.intersection_update(inventory.selected)
+        driver = replace(self._controller.driver, lease_seconds=self._policy.fleet.claim_seconds, limit=self._heard)
+        self._controller.reconfigure(inventory.configuration, driver)
+        self._ansible.inventory, self._courier = inventory, self._controller.courier()
+
+    def _keep_feeds(self, starts: Orders) -> None:
+        policy, opened = self._policy, 0
+        for name in self._feeds.keys() - starts.keys():
+            self._feeds.pop(name).stream.close()
+        for name, start in starts.items():
+            host, feed = policy.hosts[name], self._feeds.get(name)
+            wanted = self._inventory.access[name], follower_settings(host, policy.fleet.survey_seconds)
+            if feed is None or (feed.stream.access, feed.stream.settings) != wanted:
+                if feed:
+                    feed.stream.close()
+                stream = Stream(*wanted, partial(self._post, name), opened * CONNECT_PACE_SECONDS)
+                feed = self._feeds[name] = Feed(name, stream)
+                opened += 1
+            feed.has_scheduler = host.scheduler != "none"
+            feed.keep_to(start)
+
+    def _post(self, name: str, stream: Stream, news: Any) -> None:
+        self._inbox.put(partial(self._take_news, name, stream, news))
+
+    def _hasten(self, seconds: float) -> None:
+        self._turn_at = min(self._turn_at, time.monotonic() + seconds)
+
+    def _take_news(self, name: str, stream: Stream, news: Mapping[str, Any] | StreamError | None) -> None:
+        feed = self._feeds.get(name)
+        if feed is None or feed.stream is not stream:
+            return
+        if isinstance(news, StreamError):
+            self._take_trouble(feed, news)
+        elif news is None:
+            feed.is_open = True
+            feed.forget()
+            self._hasten(GATHER_SECONDS)
+        else:
+            was_surveyed = feed.failures > 1
+            if feed.hold(news):
+                self._urgent.add(name)
+            if was_surveyed and not feed.failures:
+                self._say(f"{name} is streamed again")
+            if news["survey"]["signals"] or name not in self._heard:
+                self._hasten(GATHER_SECONDS)
+
+    def _take_trouble(self, feed: Feed, trouble: StreamError) -> None:
+        """A stream that was working has one try at coming back before the host is surveyed."""
+        had_failed, feed.is_open, feed.trouble = feed.failures > 1, False, str(trouble)
+        feed.failures += 1 if feed.reported_at and not isinstance(trouble, RefusedError) else 2
+        if feed.failures > 1 and not had_failed:
+            self._say(f"{feed.name} is surveyed, not streamed: {trouble}")
+            self._hasten(GATHER_SECONDS)
+
+    def _take_outcome(self, step: Step, result: Mapping[str, Any]) -> None:
+        super()._take_outcome(step, result)
+        self._turn_at = 0
+        if "outcome" in result and step.machine in self._feeds:
+            self._feeds[step.machine].stream.hurry()
+
+    def _take_job_answer(self, order: JobOrder, asked_at: float, result: Mapping[str, Any]) -> None:
+        super()._take_job_answer(order, asked_at, result)
+        self._hasten(GATHER_SECONDS)
+
+    def _work(self) -> None:
+        if time.monotonic() < self._store_retry_at:
+            self._turn_at = self._store_retry_at
+            return
+        try:
+            if self._urgent and self._first_batch_by is None:
+                urgent, self._urgent = (self._feeds[name] for name in self._urgent if name in self._feeds), set()
+                self._judge([feed.release(self._policy, waits_for_names=False) for feed in urgent])
+                self._renew(and_start=self._may_start_steps())
+                self._hasten(GATHER_SECONDS)
+            if time.monotonic() >= self._turn_at:
+                self._turn_at = time.monotonic() + min(TURN_SECONDS, self._policy.fleet.claim_seconds / 3)
+                streamed = sum(feed.is_open for feed in self._feeds.values())
+                self._systemd.tell("WATCHDOG=1", f"STATUS={self._store_trouble or f'{streamed} streamed'}")
+                self._turn()
+        except StoreError as error:
+            self._lose_store(error)
+
+    def _lose_store(self, error: StoreError) -> None:
+        if not self._store_trouble:
+            self._say(f"{error}; nothing is judged or started until it is back")
+        self._store_trouble, self._surveyed = str(error), []
+        # Not so long that the claims of running steps lapse for it.
+        seconds = min(self._store_wait, self._policy.fleet.claim_seconds / 3)
+        self._store_retry_at = self._turn_at = time.monotonic() + seconds
+        self._store_wait = min(2 * self._store_wait, MAX_STORE_WAIT_SECONDS)
+        self._heard.clear()
+        for feed in self._feeds.values():
+            feed.forget()
+            feed.surveyed_at = 0
+
+    def _has_stored_backlog(self) -> bool:
+        """On a full disk, reading works, and so does a transaction that changes nothing."""
+        streamed = {name for name, feed in self._feeds.items() if feed.is_open}
+        return streamed <= self._heard and bool(self._heard or not self._feeds)
+
+    def _judge(self, surveys: list[Survey | None]) -> None:
+        if taken := [survey for survey in surveys if survey and survey.machine in self._feeds]:
+            self._controller.take_surveys(taken)
+            self._heard.update(survey.machine for survey in taken)
+
+    def _turn(self) -> None:
+        self._record_outcomes()
+        if self._reloaded and all(step.machine in self._reloaded.configuration.policy.hosts for step in self._running):
+            self._adopt(self._reloaded)
+            self._reloaded = None
+            self._say(f"the inventory was reloaded, with {counted(len(self._inventory.selected), 'machine')} to watch")
+            for feed in self._feeds.values():
+                feed.stream.hurry()
+        if self._has_first_batch():
+            surveyed, self._surveyed = self._surveyed, []
+            self._judge(
+                [feed.release(self._policy) for feed in self._feeds.values() if feed.name in self._inventory.access]
+            )
+            self._judge([survey for survey in surveyed if survey.machine in self._inventory.access])
+        self._reload_if_edited()
+        self._renew(and_start=self._may_start_steps())
+        self._give_up_unstarted()
+        starts = self._controller.survey_starts(self._inventory.selected)
+        self._keep_feeds(starts)
+        if not self._interruptions:
+            self._ask_for_names()
+            self._keep_jobs()
+            retry_at, needs_survey = self._controller.outlook()
+            self._hasten(retry_at - time.time() if retry_at else TURN_SECONDS)
+            self._survey_the_rest(starts, needs_survey)
+        self._courier.nudge()
+        if time.monotonic() >= self._metrics_at:
+            self._metrics_at = time.monotonic() + METRICS_SECONDS
+            self._controller.write_metrics()
+            gc.collect()  # a closed connection is a cycle, which Python would keep for hours
+        self._controller.messages.clear()
+        if self._store_trouble and self._has_stored_backlog():
+            self._say("the store is back")
+            self._store_trouble, self._store_wait = None, MIN_STORE_WAIT_SECONDS
+
+    def _has_first_batch(self) -> bool:
+        if self._first_batch_by is None:
+            return True
+        waiting = [feed for feed in self._feeds.values() if not (feed.reported_at or feed.trouble)]
+        if (waiting or (self._inventory.selected and not self._feeds)) and time.monotonic() < self._first_batch_by:
+            return False
+        self._first_batch_by = None
+        streamed = sum(bool(feed.reported_at) for feed in self._feeds.values())
+        self._say(f"watching {counted(len(self._feeds), 'machine')}, {streamed} of them streamed")
+        return True
+
+    def _give_up_unstarted(self) -> None:
+        """The store can take a claim and fail before it says so."""
+        started = {claim_name(step) for step in self._running}
+        for step in self._controller.may_begin:
+            if claim_name(step) not in started and not self._ansible.cancelled.is_set():
+                self._unrecorded.append((step, Outcome(Result.PENDING, "the store was lost", unfinished=step.adopted)))
+
+    def _ask_for_names(self) -> None:
+        asked = {
+            name: reports
+            for name, feed in self._feeds.items()
+            if not feed.is_being_named and (reports := [report for report in feed.held if report.unnamed])
+        }
+        feeds = {name: self._feeds[name] for name in asked}
+
+        def deliver(name: str, answer: Mapping[str, Any]) -> None:
+            self._inbox.put(partial(feeds[name].take_names, asked[name], answer))
+            self._inbox.put(partial(self._hasten, GATHER_SECONDS))
+
+        if faults := {name: feed.questions() for name, feed in feeds.items()}:
+            self._in_background(partial(self._ansible.name_jobs, faults, deliver))
+
+    def _survey_the_rest(self, starts: Orders, surveys_all: bool) -> None:
+        """Before power is touched all are surveyed, since a stream takes a while to notice that its link has died."""
+        began = time.time()
+        wanted = [feed for feed in self._feeds.values() if surveys_all or feed.failures > 1]
+        # A survey ends with its slowest host, so those that hung the last one have their own.
+        for lane in ([feed for feed in wanted if feed.is_stuck is is_stuck] for is_stuck in (False, True)):
+            is_due = any(not 0 <= began - feed.surveyed_at < self._policy.fleet.survey_seconds for feed in lane)
+            is_busy = self._surveyed or any(feed.name in self._being_surveyed for feed in lane)
+            if lane and (surveys_all or is_due) and not is_busy:
+                chosen = {feed.name: starts[feed.name] for feed in lane}
+                self._being_surveyed.update(chosen)
+                self._survey(chosen, partial(self._take_surveys, lane, chosen, began, self._policy))
+
+    def _take_surveys(self, feeds: list[Feed], starts: Orders, began: float, policy: Policy, results: Orders) -> None:
+        self._being_surveyed.difference_update(starts)
+        self._turn_at = 0
+        for feed in feeds if not self._ansible.cancelled.is_set() else ():
+            result = results.get(feed.name, {})
+            survey = survey_from(feed.name, result, starts[feed.name]["cursor"], began, policy)
+            survey.look.not_streamed_because, feed.surveyed_at = feed.trouble, began
+            feed.is_stuck = bool(result.get("timedout"))
+            if not (survey.look.error and feed.is_open and feed.reported_at > began):
+                self._surveyed.append(survey)
+
+    def _carry_out(self, orders: Orders, deliver: Deliver) -> None:
+        with ThreadPoolExecutor(HEAD_STARTS) as pool:
+            for name, order in orders.items():
+                host, feed = self._policy.hosts[name], self._feeds.get(name)
+                if feed and feed.is_open and can_have_head_start(host, order, feed.cordoned_by):
+                    pool.submit(cordon_now, host, order)
+        super()._carry_out(orders, deliver)

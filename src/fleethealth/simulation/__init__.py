@@ -1,0 +1,1 @@
+"""`fleethealth simulate`: scenario files, and the core on a virtual clock."""

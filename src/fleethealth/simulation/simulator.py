@@ -1,0 +1,69 @@
+"""`fleethealth simulate`: the core on a virtual clock."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterator
+from operator import attrgetter
+
+from fleethealth.core.engine import Driver, Engine
+from fleethealth.core.model import RUNGS, Action, Event, Fleet, Outcome, Result, Signal, Step
+from fleethealth.simulation.scenario import Scenario
+
+_DRIVER = Driver("simulation")
+
+
+class Simulation:
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario = scenario
+        self.engine = Engine(Fleet(), scenario.policy)
+        self._failures_left = dict(scenario.failed_burn_ins)
+        self._running: list[tuple[float, int, Step]] = []
+        self._order = itertools.count()
+
+    def _takes(self, action: Action) -> float:
+        takes = self._scenario.takes
+        return (
+            takes.repair
+            if action in RUNGS
+            else {Action.DRAIN: takes.drain, Action.BURN_IN: takes.burn_in}.get(action, 0)
+        )
+
+    def _outcome(self, step: Step) -> Outcome:
+        if step.action is Action.BURN_IN and self._failures_left.get(step.machine):
+            self._failures_left[step.machine] -= 1
+            return Outcome(Result.FAILED, "wrong answer")
+        return Outcome(Result.DONE)
+
+    def _settle(self, now: float, signals: list[Signal]) -> None:
+        """Steps that end now come first, then the signals, then whatever takes no time."""
+        if self._running:
+            self._finish_steps(now)
+        if signals:
+            self.engine.judge(signals, now)
+        while steps := self.engine.advance(_DRIVER, now):
+            for step in steps:
+                heapq.heappush(self._running, (now + self._takes(step.action), next(self._order), step))
+            self._finish_steps(now)
+
+    def _finish_steps(self, now: float) -> None:
+        while self._running and self._running[0][0] <= now:
+            step = heapq.heappop(self._running)[2]
+            self.engine.record(step, self._outcome(step), now)
+
+    def _next_moment(self) -> float:
+        """When a step next ends, or a wait."""
+        wake = self.engine.next_wake
+        return min(self._running[0][0] if self._running else math.inf, math.inf if wake is None else wake)
+
+    def events(self) -> Iterator[Event]:
+        end, journal = self._scenario.duration, self.engine.journal
+        cues = sorted((cue for cue in self._scenario.cues if cue.at <= end), key=attrgetter("at"))
+        for at, batch in itertools.chain(itertools.groupby(cues, attrgetter("at")), [(end, ())]):
+            while (moment := self._next_moment()) < at:
+                self._settle(moment, [])
+            if at != math.inf:
+                self._settle(at, [cue.signal() for cue in batch])
+            yield from journal
+            journal.clear()
+            self.engine.fleet.unwritten_tickets.clear()

@@ -1,0 +1,53 @@
+import os
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.session import ledger
+from fleethealth.core.engine import Engine
+from fleethealth.core.model import LogPosition
+from fleethealth.core.operations import drain_deadline
+from fleethealth.core.operations.admission import Admission
+from fleethealth.core.operations.lifecycle import Lifecycle
+from fleethealth.core.rules import observer
+from support.mayhem import BrokenPromiseError, play
+
+SEEDS = 1000 if os.environ.get("CI") else 100
+COVERS = LogPosition.covers
+
+
+def by_stamps(mark, signal):
+    return COVERS(replace(mark, sequence=None, uptime=None if signal.sequence else mark.uptime), signal)
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_every_promise_is_kept(part):
+    assert set(play(range(part, SEEDS, 4))) >= {"gpu_reset", "reboot", "power_cycle", "reimage"}
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "bug", "broken", "first_seed"),
+    [
+        (Admission, "spent", lambda *_: None, "drained at once", 0),
+        (ledger.Step, "is_older_than", lambda *_: False, "obeyed an older step", 0),
+        (
+            Engine,
+            "is_current",
+            lambda engine, step: bool(engine.fleet.machines[step.machine].repair),
+            "untested|burn-in",
+            72,
+        ),
+        (Lifecycle, "_hands_off", lambda _: None, "was held|never settles", 0),
+        (ledger.Session, "began_earlier", lambda _: False, "ran twice", 0),
+        (ledger.Session, "require_empty", ledger.Session.require_cordon, "under a job", 0),
+        (LogPosition, "covers", lambda mark, signal: signal.latest <= mark.at, "unanswered", 206),
+        (LogPosition, "covers", by_stamps, "unanswered", 57),
+        (observer, "_is_past_rung", lambda machine: machine.state == "validating", "unanswered", 122),
+        (drain_deadline, "review", lambda *_: None, "into its drain", 39),
+    ],
+)
+def test_a_planted_bug_is_caught(owner, method, bug, broken, first_seed):
+    """The search begins where it is known to end soon."""
+    with mock.patch.object(owner, method, bug), pytest.raises(BrokenPromiseError, match=broken):
+        play(range(first_seed, 1000))

@@ -1,0 +1,386 @@
+"""A machine is known by what it is, and what binds it is noted on it."""
+
+import shutil
+
+import pytest
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system.identity import is_same_machine, read_identity
+from fleethealth.errors import InputError
+from fleethealth.lab.machine import Machine
+from support.direct import DirectFleet, fail_burn_ins, quick
+from support.hosts import act, host_of
+from support.lines import OFF_BUS, xid
+
+WHOLE = ["cordon", "drain", "gpu_reset", "burn_in", "uncordon"]
+UUID, PORT = "/sys/class/dmi/id/product_uuid", "/sys/class/net/ens1f0np0"
+OUR_FILES = "/var/lib/fleethealth"
+
+
+@pytest.fixture
+def machines(tmp_path):
+    """Installed from one image, so they share a machine-id."""
+    return [quick(Machine.create(tmp_path, name, "server")) for name in ("one", "two", "three")]
+
+
+@pytest.fixture
+def one(machines):
+    return machines[0]
+
+
+@pytest.fixture
+def fleet(state, machines):
+    made = DirectFleet(state, {"a": machines[0], "b": machines[1]}, cordon_cap="100%")
+    made.run()
+    return made
+
+
+def quarantine(fleet, name):
+    fail_burn_ins(fleet.hosts[name])
+    fleet.hosts[name].log([OFF_BUS])
+    fleet.run()
+    fail_burn_ins(fleet.hosts[name], False)
+    assert fleet.shown(name)["state"] == "quarantined"
+
+
+def reimage(machine):
+    machine.install()
+    machine.write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n")
+    quick(machine).boot()
+
+
+def new_store(fleet, tmp_path, **settings):
+    """The old one has not been heard of for days."""
+    for machine in fleet.hosts.values():
+        shutil.rmtree(machine.path(f"{OUR_FILES}/stores"), ignore_errors=True)
+    return DirectFleet(tmp_path / "new.db", fleet.hosts, **settings)
+
+
+@pytest.mark.parametrize("board", ["thor", "spark", "orin", "server"])
+def test_each_board_keeps_its_identity_through_a_reimage(make_machine, board):
+    machine = make_machine(board)
+    before = read_identity(host_of(machine))
+    reimage(machine)
+    assert is_same_machine(before, read_identity(host_of(machine))) is True
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {UUID: "03000200-0400-0500-0006-000700080009", f"{PORT}/addr_assign_type": "1"},
+        {UUID: "FFFFFFFF-FFFF-FFFF-FFFF-FFFFFFFFFFFF", f"{PORT}/address": "02:42:ac:11:00:02"},
+        {UUID: "00000000-0000-0000-0000-000000000001", f"{PORT}/address": "00:00:00:00:00:00"},
+        {UUID: "", "/proc/device-tree/serial-number": "0\0", f"{PORT}/address": "not an address"},
+    ],
+)
+def test_what_many_machines_share_is_no_identity(machine, files):
+    for path, text in files.items():
+        machine.write(path, text)
+    assert read_identity(host_of(machine)) == {"boot_id": host_of(machine).boot_id(), "serial": None, "macs": []}
+
+
+def test_a_port_on_usb_is_no_part_of_a_machine(machine):
+    machine.path(f"{PORT}/device/subsystem").symlink_to("../../../bus/usb")
+    assert read_identity(host_of(machine))["macs"] == []
+
+
+def test_a_bond_and_an_update_of_the_firmware_change_no_identity(machine):
+    machine.write(UUID, "4c4c4544-0042-3510-8052-b4c04f4e4d32\n")
+    before = read_identity(host_of(machine))
+    machine.write(UUID, "44454C4C-4200-1035-8052-B4C04F4E4D32\n")
+    for name, text in {
+        "bonding_slave/perm_hwaddr": machine.mac_address,
+        "address": "48:b0:1:2",
+        "addr_assign_type": "3",
+    }.items():
+        machine.write(f"{PORT}/{name}", text)
+    assert read_identity(host_of(machine)) == before
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        pytest.param({"serial": "s", "macs": ["m", "x"]}, True, id="one card of two replaced"),
+        pytest.param({"macs": ["m", "n"]}, True, id="surveyed without root"),
+        pytest.param({"boot_id": "1"}, True, id="only its boot is known"),
+        pytest.param({"serial": "t", "macs": ["x"]}, False, id="another"),
+        pytest.param({"boot_id": "1", "serial": "t", "macs": ["x"]}, False, id="cloned while it ran"),
+        pytest.param({"serial": "s", "macs": ["x"]}, None, id="a maker that gives every board one UUID"),
+        pytest.param({"serial": "t", "macs": ["m", "n"]}, None, id="its board replaced"),
+        pytest.param({"macs": ["m", "x"]}, None, id="a card moved"),
+        pytest.param({"boot_id": "2"}, None, id="nothing to go by"),
+    ],
+)
+def test_when_two_identities_are_one_machine(other, expected):
+    known = {"boot_id": "1", "serial": "s", "macs": ["m", "n"]}
+    assert is_same_machine(known, other) is expected
+    assert is_same_machine(other, known) is expected
+
+
+@pytest.mark.parametrize("meanwhile", [lambda machine: None, Machine.boot, reimage], ids=["", "reboot", "reimage"])
+def test_a_hold_follows_a_rename(fleet, machines, one, meanwhile):
+    fleet.person("hold", "a")
+    meanwhile(one)
+    fleet.use({"renamed": one, "b": machines[1]})
+    one.log([OFF_BUS])
+    assert fleet.run() == {}
+    assert fleet.shown("renamed")["held"]
+    assert fleet.shown("renamed")["health"] == "faulty"
+    with pytest.raises(InputError, match="a is now called renamed"):
+        fleet.person("release", "a")
+    fleet.person("release", "renamed")
+    assert fleet.run() == {"renamed": WHOLE}
+
+
+@pytest.mark.parametrize("meanwhile", [lambda machine: None, reimage], ids=["", "reimage"])
+def test_a_quarantine_follows_a_rename_with_its_slot_its_history_and_its_page(fleet, machines, one, meanwhile):
+    quarantine(fleet, "a")
+    meanwhile(one)
+    fleet.use({"renamed": one, "b": machines[1]})
+    assert fleet.run() == {}
+    status = fleet.controller.status()
+    assert {row["name"]: row["state"] for row in status["machines"]} == {"renamed": "quarantined", "b": "healthy"}
+    assert status["budget"]["used"] == 1
+    assert fleet.alerts() == [("machine", "renamed"), ("quarantine", "renamed")]
+    assert [event.details["rule"] for event in fleet.store.events("renamed", ("verdict",))] == ["T1"]
+    fleet.person("release", "renamed")
+    assert fleet.run() == {"renamed": ["cordon", "burn_in", "uncordon"]}
+
+
+def test_a_repair_goes_on_under_a_new_name_and_repeats_nothing(fleet, one):
+    one.log([OFF_BUS])
+    fleet.survey()
+    fleet.perform(fleet.repair(until="gpu_reset"))
+    fleet.use({"renamed": one})
+    assert fleet.run() == {}  # the step's controller may still be at it
+    fleet.controller.keep_claims(False)
+    fleet.controller.driver = type(fleet.controller.driver)("another", 30)
+    assert fleet.run() == {"renamed": ["gpu_reset", "burn_in", "uncordon"]}
+    assert one.path(f"{OUR_FILES}/history.log").read_text().count("gpu_reset") == 1
+
+
+def test_a_fault_that_was_dismissed_does_not_come_back_with_a_new_name(state, one):
+    fleet = DirectFleet(state, {"a": one}, mode="observe")
+    one.log([OFF_BUS])
+    fleet.run()
+    fleet.person("release", "a")
+    fleet.use({"renamed": one})
+    fleet.run()
+    assert fleet.shown("renamed")["health"] == "ok"
+
+
+def test_what_was_counted_against_a_machine_follows_it(fleet, one):
+    for name, job in (("a", "x"), ("c", "y"), ("d", "z")):
+        fleet.use({name: one})
+        one.fault_in_job(job, [xid(13)])
+        fleet.survey()
+    assert [(e.details["rule"], e.subject) for e in fleet.events if e.type == "verdict"] == [("T3", "d")]
+
+
+@pytest.mark.parametrize("slices", [[None], [["a"], ["b"], ["a"]], [["b"], ["a"], ["b"]]], ids=str)
+def test_two_machines_that_exchange_names_keep_their_own_states(fleet, machines, slices):
+    quarantine(fleet, "a")
+    fleet.use({"a": machines[1], "b": machines[0]})
+    assert [fleet.run(names) for names in (*slices, None)] == [{}] * (len(slices) + 1)
+    assert [fleet.shown(name)["state"] for name in "ab"] == ["healthy", "quarantined"]
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize("kept", ["a", "a.example.org"])
+def test_two_names_for_one_machine_stop_all_action_until_one_goes(fleet, one, is_held, kept):
+    if is_held:
+        fleet.person("hold", "a")
+    fleet.use({"a.example.org": one, **fleet.hosts})
+    one.log([OFF_BUS])
+    assert fleet.run() == {}
+    assert [fleet.shown(name)["other_names"] for name in fleet.hosts] == [["a"], ["a.example.org"], []]
+    assert fleet.shown("a.example.org")["state"] == "unknown"
+    assert fleet.shown("a.example.org")["needs_person"]
+    assert (("identity", "a") in fleet.alerts()) is not is_held
+    fleet.use({kept: one})
+    assert fleet.run() == ({} if is_held else {kept: WHOLE})
+    assert fleet.shown(kept)["held"] is is_held
+
+
+def test_a_second_name_is_found_by_a_run_that_is_limited_to_it(fleet, one):
+    fleet.use({**fleet.hosts, "again": one})
+    one.boot()
+    one.log([OFF_BUS])
+    assert fleet.run(["again"]) == {}
+    assert "same machine as a" in fleet.shown("again")["reason"]
+
+
+def test_one_machine_under_three_names_is_one_witness(state, one):
+    fleet = DirectFleet(state, dict.fromkeys("abc", one), links="switch")
+    fleet.run()
+    one.fault_in_job("x", [xid(13)])
+    one.flap()
+    fleet.run()
+    assert [event for event in fleet.events if event.type == "verdict"] == []
+
+
+@pytest.mark.parametrize("has_hardware_ids", [True, False])
+def test_clones_of_one_image_are_different_machines(state, machines, has_hardware_ids):
+    for machine in () if has_hardware_ids else machines:
+        machine.path(UUID).unlink()
+        machine.path(f"{PORT}/address").unlink()
+    fleet = DirectFleet(state, dict(zip("abc", machines, strict=True)))
+    fleet.run()
+    fleet.person("hold", "a")
+    fleet.use({"b": machines[1], "c": machines[2]})
+    machines[1].log([OFF_BUS])
+    assert fleet.run() == {"b": WHOLE}
+
+
+def test_a_clone_inherits_neither_the_hold_nor_the_epoch_of_its_original(fleet, machines, one):
+    one.log([OFF_BUS])
+    fleet.run()
+    fleet.person("hold", "a")
+    fleet.run()
+    shutil.copytree(one.path(OUR_FILES), machines[2].path(OUR_FILES))
+    fleet.use({**fleet.hosts, "clone": machines[2]})
+    machines[2].log([OFF_BUS])
+    assert fleet.run() == {"clone": WHOLE}
+
+
+def test_a_new_machine_under_an_old_name_is_not_blamed_for_what_the_old_one_had(fleet, machines, one):
+    for name, text in {"vendor": "0x10de", "class": "0x030200"}.items():
+        one.write(f"/sys/bus/pci/devices/0000:5e:00.0/{name}", text)
+    fleet.person("pause")
+    one.log([OFF_BUS])
+    fleet.run()
+    fleet.person("resume")
+    fleet.use({"a": machines[2]})
+    assert fleet.run() == {}
+    assert fleet.shown("a")["health"] == "ok"
+
+
+@pytest.mark.parametrize("returns_as", ["a", "renamed"])
+def test_a_verdict_outlasts_a_time_in_which_the_name_led_elsewhere(state, machines, one, returns_as):
+    fleet = DirectFleet(state, {"a": one}, mode="observe")
+    one.log([OFF_BUS])
+    fleet.run()
+    fleet.use({"a": machines[1]})
+    fleet.run()
+    assert fleet.alerts() == []
+    one.boot()
+    fleet.use({"a": machines[1], returns_as: one})
+    fleet.run()
+    assert "Xid 79" in fleet.shown(returns_as)["reason"]
+    assert fleet.alerts() == [("machine", returns_as)]
+
+
+def test_a_repair_does_not_go_on_with_another_machine_until_a_person_says_so(fleet, machines, one):
+    one.log([OFF_BUS])
+    fleet.survey()
+    drain = fleet.repair(until="drain")
+    shutil.copytree(one.path(OUR_FILES), machines[2].path(OUR_FILES))
+    fleet.use({"a": machines[2]})
+    outcome = fleet.perform(drain)
+    assert outcome.reason == "its name now leads to another machine"
+    fleet.controller.record(drain, outcome)
+    fleet.skew = 60
+    assert fleet.run() == {}
+    assert ("identity", "a") in fleet.alerts()
+    fleet.person("release", "a")
+    assert fleet.run() == {"a": ["uncordon"]}
+    assert fleet.alerts() == []
+
+
+@pytest.mark.parametrize("is_surveyed_first", [False, True])
+def test_one_release_returns_a_quarantined_machine_that_was_replaced(fleet, machines, is_surveyed_first):
+    quarantine(fleet, "a")
+    fleet.use({"a": machines[2]})
+    if is_surveyed_first:
+        fleet.run()
+        assert fleet.shown("a")["state"] == "quarantined"
+    fleet.person("release", "a")
+    assert fleet.run() == {"a": ["cordon", "burn_in", "uncordon"]}
+
+
+def test_a_hold_binds_a_new_store_until_it_is_released_there(fleet, one, tmp_path):
+    fleet.person("hold", "a")
+    fleet.run()
+    other = new_store(fleet, tmp_path)
+    one.log([OFF_BUS])
+    assert other.run() == {}
+    assert "held by ana: because" in other.shown("a")["reason"]
+    other.person("release", "a")
+    assert other.run() == {"a": WHOLE}
+    assert not one.path(f"{OUR_FILES}/hold").exists()
+
+
+def test_a_survey_from_before_a_release_does_not_bring_the_hold_back(fleet):
+    for _again in range(2):
+        fleet.person("hold", "a")
+    late = fleet.read()
+    fleet.person("hold", "a")
+    fleet.person("release", "a")
+    fleet.judge(late)
+    assert not fleet.shown("a")["held"]
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"at": "x", "who": 5, "identity": 7}'])
+def test_a_hold_file_that_is_damaged_still_holds(fleet, one, text):
+    one.write(f"{OUR_FILES}/hold", text)
+    one.log([OFF_BUS])
+    assert fleet.run() == {}
+    fleet.person("release", "a")
+    assert fleet.run() == {"a": WHOLE}
+
+
+def test_in_observe_mode_a_hold_writes_nothing(state, one):
+    fleet = DirectFleet(state, {"a": one}, mode="observe")
+    fleet.person("hold", "a")
+    fleet.run()
+    assert not one.path(OUR_FILES).exists()
+
+
+@pytest.mark.parametrize("is_erased", [False, True])
+def test_a_quarantine_binds_a_new_store_and_its_budget_until_it_is_released_there(fleet, machines, tmp_path, is_erased):
+    quarantine(fleet, "a")
+    if is_erased:
+        reimage(machines[0])
+        fleet.run()
+    other = new_store(fleet, tmp_path, budget=1, cordon_cap="100%")
+    for machine in machines[:2]:
+        machine.log([OFF_BUS])
+    assert other.run() == {"b": ["cordon"]}
+    assert other.shown("a")["state"] == "cordoned"
+    assert ("unknown_cordon", "a") in other.alerts()
+    other.person("release", "a")
+    assert other.run() == {"a": ["cordon", "drain", "burn_in", "uncordon"], "b": WHOLE[1:]}
+    assert other.run() == {}
+    assert other.alerts() == []
+
+
+@pytest.mark.parametrize("mode", ["observe", "repair"])
+def test_a_cordon_that_a_backup_of_the_store_does_not_know_is_not_healthy(machines, one, tmp_path, mode):
+    fleet = DirectFleet(tmp_path / "state.db", {"a": one})
+    fleet.run()
+    shutil.copy(tmp_path / "state.db", tmp_path / "backup.db")
+    quarantine(fleet, "a")
+    restored = DirectFleet(tmp_path / "backup.db", {"a": one}, mode=mode)
+    assert restored.run() == {}
+    assert restored.shown("a")["state"] == "cordoned"
+    assert restored.shown("a")["needs_person"]
+    restored.person("release", "a")
+    assert restored.run() == ({"a": ["cordon", "drain", "burn_in", "uncordon"]} if mode == "repair" else {})
+
+
+def test_a_cordon_by_a_playbook_is_shown_and_pages_nobody(fleet, one):
+    act(one, "cordon", owner="a playbook", epoch=None, reason="new driver")
+    fleet.run()
+    assert fleet.shown("a")["state"] == "cordoned"
+    assert fleet.shown("a")["reason"] == "cordoned by a playbook: new driver"
+    assert fleet.alerts() == []
+
+
+def test_a_survey_from_before_our_own_uncordon_raises_no_alarm(fleet, one):
+    one.log([OFF_BUS])
+    fleet.survey()
+    uncordon = fleet.repair(until="uncordon")
+    late = fleet.read()
+    fleet.controller.record(uncordon, fleet.perform(uncordon))
+    fleet.judge(late)
+    assert fleet.shown("a")["state"] == "healthy"
+    assert fleet.alerts() == []
