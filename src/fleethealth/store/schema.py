@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text
 
-REVISION = "0004"
+REVISION = "0005"
 
 metadata = MetaData()
 
@@ -66,4 +66,12 @@ outbox = Table(
     Column("error", Text),
     Index("outbox_by_channel", "channel", "id"),
     sqlite_autoincrement=True,
+)
+# The controllers that divide the fleet among themselves.
+controllers = Table(
+    "controllers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("expires_at", Double, nullable=False),
+    Column("body", Text, nullable=False),
 )
