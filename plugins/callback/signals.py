@@ -30,7 +30,7 @@ from typing import Any
 
 from ansible.plugins.callback import CallbackBase
 
-from ..module_utils.kernel.descriptions import printable
+from ..module_utils.common.values import printable
 
 FINDINGS_SHOWN = 3
 

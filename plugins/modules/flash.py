@@ -103,6 +103,7 @@ host_key:
 
 from typing import Any, Mapping
 
+from ..module_utils.common.rung_settings import require_method
 from ..module_utils.module_support import BMC_OPTIONS, BOARDCTL_OPTIONS, run_action
 from ..module_utils.rungs import flashing, installers
 from ..module_utils.rungs.jetson import JetsonInstaller
@@ -126,7 +127,7 @@ _RAW = (
 
 
 def act(session: Session, params: Mapping[str, Any]) -> Result:
-    installer = INSTALLERS[installers.require_method(params)](session.host, params)
+    installer = INSTALLERS[require_method(params)](session.host, params)
     flash = flashing.Flash(
         session.host, session.step, params["folder"], params["machine"], installer, params["seconds"]
     )

@@ -1,6 +1,6 @@
 """Wording shared by everything that writes for people."""
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.descriptions import printable
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.values import printable
 
 __all__ = ["counted", "duration", "printable"]
 

@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass
 from unittest import mock
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.burn_in import gpu_check
-from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_order import mark_at
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.log_order import mark_at
 from ansible_collections.fleethealth.gpu.plugins.module_utils.rungs import (
     flashing,
     installers,

@@ -9,12 +9,13 @@ import os
 import re
 from typing import Any, Iterator, Mapping, Sequence
 
+from ..common import defaults
 from ..common.errors import HostError
 from ..system.host import Host
 from ..system.private_commands import describe_privately
 from .cuda.memory import MIB, shared_allowance
 
-CHECK_SECONDS = 3600
+CHECK_SECONDS = defaults.BURN_IN_CHECK_SECONDS
 _GPU_BURN_LEAST_MIB = 768
 _DCGM_ISOLATE = 205
 # Of DCGM's checks of the installation, only these are about the hardware.

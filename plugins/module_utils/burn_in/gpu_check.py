@@ -10,23 +10,22 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Mapping, Sequence
 
+from ..common import defaults, timeouts
+from ..common.constants import HARDWARE_KINDS
 from ..common.errors import HostError
+from ..common.log_order import mark_at
 from ..hardware.equipment import lost_nvlinks, read_equipment
 from ..hardware.platforms import read_gpu_facts
 from ..hardware.sensors import ASK_SECONDS, power_mode
-from ..kernel.log_lines import HARDWARE_KINDS
-from ..kernel.log_order import mark_at
 from ..kernel.log_reader import LogOptions, end_of_log, excerpt, read_kernel_faults
 from ..session.ledger import Result, Session, Wait
 from ..system.host import Host
 from . import external_tests, thresholds
 from .worker_process import GpuFault, Load, Watcher
 
-BURN_IN_SECONDS = 60
-# For starting CUDA, compiling the kernels and the least that is always tested, on top of the load itself.
-GRACE_SECONDS = 180
-# After a boot or a reset, for links to train and for Fabric Manager to start.
-SETTLE_SECONDS = 60
+BURN_IN_SECONDS = defaults.BURN_IN_SECONDS
+GRACE_SECONDS = timeouts.BURN_IN_GRACE_SECONDS
+SETTLE_SECONDS = timeouts.BURN_IN_SETTLE_SECONDS
 MOST_CELSIUS, MOST_CELSIUS_INTEGRATED = 90, 95
 
 

@@ -8,6 +8,7 @@ import contextlib
 import json
 from typing import Any, Mapping, Sequence
 
+from ..common import defaults
 from ..common.errors import HostError
 from ..session.ledger import FOLDER
 from ..system.host import Host
@@ -15,7 +16,7 @@ from ..system.host import Host
 LAST_PASS_FILE = f"{FOLDER}/burn_in.json"
 # A healthy Spark runs at about 2,300 MHz under load, and a stuck one at 500 to 800.
 SPARK_LEAST_MHZ = 1400
-LEAST_SHARE = 0.75
+LEAST_SHARE = defaults.BURN_IN_MIN_SHARE
 
 
 def _label(gpu: Mapping[str, Any]) -> str:

@@ -1,6 +1,6 @@
 # Copyright (c) The fleethealth authors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Lists as people write them. INI inventories and `-e name=value` give them as text."""
+"""Values as people write and read them. INI inventories and `-e name=value` give lists as text."""
 
 from __future__ import annotations
 
@@ -29,3 +29,10 @@ def as_switch_or_path(value: Any) -> Any:
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def printable(text: str) -> str:
+    """Show control characters as escapes, so that text from a log or a job cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

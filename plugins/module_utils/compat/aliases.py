@@ -31,6 +31,7 @@ MOVED = {
     "jetson": "rungs.jetson",
     "jobs": "occupancy.job_identity",
     "journal": "system.journald",
+    "kernel.log_order": "common.log_order",
     "kernel_log": "kernel.log_reader",
     "kubernetes": "schedulers.kubernetes",
     "ledger": "session.ledger",
@@ -72,10 +73,18 @@ RENAMED = {
     "installers": {
         "Installer.is_the_roles": "is_run_by_role",
         "TasksInstaller.is_the_roles": "is_run_by_role",
+        "METHODS": "common.rung_settings:METHODS",
+        "method_of": "common.rung_settings:method_of",
+        "require_method": "common.rung_settings:require_method",
     },
     "kernel_log": {"Witness": "LiveLogState"},
     "ledger": {"Step.require_leave_to_begin": "require_may_start"},
+    "log_lines": {
+        "ASSIGNABLE_KINDS": "common.log_settings:ASSIGNABLE_KINDS",
+        "HARDWARE_KINDS": "common.constants:HARDWARE_KINDS",
+    },
     "reasons": {"closure_from": "cordon_from"},
     "scheduler": {"Closure": "NodeCordon", "Tenancy": "JobRun"},
     "switches": {"describe_privately": "system.private_commands:describe_privately"},
+    "system.identity": {"is_same_machine": "common.identity:is_same_machine"},
 }

@@ -11,12 +11,13 @@ import csv
 import re
 from typing import Any, Mapping, NamedTuple, Sequence
 
+from ..common import defaults
 from ..common.errors import HostError
 from ..kernel.log_lines import pci_address
 from ..system import processes
 from ..system.host import Completed, Host
 
-PROBE_SECONDS = 10
+PROBE_SECONDS = defaults.PROBE_SECONDS
 # Until a driver has had time to load, its absence is no news.
 SETTLE_SECONDS = 120
 _FIELDS = ("pci.bus_id", "ecc.errors.uncorrected.volatile.total", "gpu_recovery_action")

@@ -7,7 +7,7 @@ from __future__ import annotations
 import os
 from typing import Any, Mapping, Sequence
 
-from ..kernel.incidents import port_of
+from ..common.identity import port_of
 from ..system import processes
 from ..system.host import Host
 

@@ -6,6 +6,8 @@ from __future__ import annotations
 
 from typing import Any, Mapping
 
+from ..common.values import printable
+
 KIND_NAMES = {
     "app_fault": "application fault",
     "memory_ecc": "uncorrectable memory error",
@@ -15,13 +17,6 @@ KIND_NAMES = {
     "nic_lost": "NIC lost",
     "info": "note",
 }
-
-
-def printable(text: str) -> str:
-    """Show control characters as escapes, so that text from a log or a job cannot drive a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
 def describe_signal(signal: Mapping[str, Any], with_job: bool = True) -> str:

@@ -9,14 +9,16 @@ incident that straddles two surveys keeps its id and goes on counting.
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, Callable, Mapping
 
-from .log_lines import HARDWARE_KINDS, Line
+from ..common import defaults
+from ..common.constants import HARDWARE_KINDS
+from ..common.identity import port_of
+from .log_lines import Line
 
-INCIDENT_SECONDS = 300.0
-APP_INCIDENT_SECONDS = 5.0
+INCIDENT_SECONDS = defaults.INCIDENT_SECONDS
+APP_INCIDENT_SECONDS = defaults.APP_INCIDENT_SECONDS
 MOST_INCIDENTS = 100
 KEPT_LINES = 6
 KEPT_LINE_LENGTH = 400
@@ -25,13 +27,6 @@ KEPT_FLAPS = 50
 OPEN_APP_INCIDENTS = 16
 TWIN_SECONDS = 1.0
 BOOT_SECONDS = 120
-
-# A Spark shows each ConnectX-7 port twice, as enp1s0f0np0 and enP2p1s0f0np0.
-_PCI_DOMAIN = re.compile(r"(?<=^en)P\d+(?=p\d+s\d+f\d+np\d+$)")
-
-
-def port_of(interface: str) -> str:
-    return _PCI_DOMAIN.sub("", interface)
 
 
 @dataclass

@@ -10,20 +10,20 @@ import itertools
 from dataclasses import asdict, dataclass, field
 from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
+from ..common.constants import REBOOT_GAP
 from ..common.errors import HostError, TimedOut
+from ..common.log_order import compact, is_same_boot, is_stamped_ahead, precedes
 from ..occupancy.job_identity import Attributor, Tenant
 from ..system import journald
 from ..system.host import NEEDS_ROOT, Host
 from .incidents import APP_INCIDENT_SECONDS, INCIDENT_SECONDS, MOST_INCIDENTS, Incident, IncidentMerger
 from .log_lines import Classifier
-from .log_order import is_same_boot, is_stamped_ahead, precedes
 from .log_sources import Loss, Record, read_dmesg, read_journal, read_kmsg
 
 EARLIER_BOOTS_READ = 5
 EXCERPT_LINES = 80
 # In a log without numbers, this many lines in a row may be stamped ahead of those that follow them.
 MAX_LINES_AHEAD = 1000
-REBOOT_GAP = "the machine has booted again, and no journal keeps the last boot's end"
 
 
 @dataclass
@@ -202,7 +202,7 @@ class BootReader:
         if self._treated and not self._is_treated(at, record.sequence):
             self.collapser.close_where(lambda incident: self._is_treated(incident.last, incident.sequence))
             self._treated = None
-        name = f"{journald.compact(self.boot_id)}:{record.microseconds}.{position.lines_at_that_time}"
+        name = f"{compact(self.boot_id)}:{record.microseconds}.{position.lines_at_that_time}"
         self.collapser.add(line, record.message, at, name, record.sequence)
 
     def _is_treated(self, log_time: float, sequence: int | None) -> bool:
@@ -247,7 +247,7 @@ def _earlier_boots(
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """Signals and gaps from the boots since the cursor's, or on first contact from the boot before this one."""
     boots = journald.earlier_boots(host, boot_id)
-    known = journald.compact(cursor["boot_id"]) if cursor else None
+    known = compact(cursor["boot_id"]) if cursor else None
     gaps = []
     if known in boots:
         boots = boots[boots.index(known) :]

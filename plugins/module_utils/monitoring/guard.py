@@ -11,15 +11,16 @@ import sys
 import time
 from typing import Any, Iterator, Mapping
 
+from ..common.constants import GUARD, HARDWARE_KINDS
 from ..common.errors import HostError
-from ..kernel.log_lines import HARDWARE_KINDS, Classifier, Line
-from ..kernel.log_order import precedes
+from ..common.log_order import precedes
+from ..common.timed_patterns import PatternTimeout
+from ..kernel.log_lines import Classifier, Line
 from ..kernel.log_sources import Record, follow_kmsg
 from ..schedulers.base import Options
 from ..schedulers.registry import cluster_for
-from ..session.ledger import GUARD, Session, Step
+from ..session.ledger import Session, Step
 from ..system.host import Host
-from ..system.timed_patterns import PatternTimeout
 
 POSITION_FILE = "/var/lib/fleethealth/guard-position"
 POLL_SECONDS = 0.25

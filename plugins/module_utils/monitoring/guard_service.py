@@ -9,9 +9,10 @@ import os
 import sys
 from typing import Any, Mapping, Sequence
 
+from ..common.constants import GUARD
 from ..common.errors import HostError
 from ..kernel.log_reader import end_of_log
-from ..session.ledger import GUARD, Result, Session
+from ..session.ledger import Result, Session
 from ..system import bundle, systemd_units
 from . import guard
 

@@ -7,15 +7,15 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Mapping, NamedTuple, Sequence
 
+from ..common.constants import GUARD, HARDWARE_KINDS
+from ..common.log_order import precedes
 from ..hardware.equipment import read_equipment
 from ..hardware.gpu_probe import PROBE_SECONDS, Probe, probe_gpus
 from ..hardware.platforms import read_gpu_facts
 from ..hardware.ports import count_unlogged_flaps, ports_down, read_links, ssh_interfaces, with_lead
-from ..kernel.log_lines import HARDWARE_KINDS
-from ..kernel.log_order import precedes
 from ..kernel.log_reader import LiveLogState, LogOptions, read_kernel_faults
 from ..occupancy.rank_records import ranks_if_readable
-from ..session.ledger import GUARD, between_actions, last_repair, read_cordon
+from ..session.ledger import between_actions, last_repair, read_cordon
 from ..session.markers import read_closure, read_hold, write_markers
 from ..session.other_stores import rivals_of, sign_in
 from ..system.host import Host

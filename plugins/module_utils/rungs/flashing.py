@@ -13,12 +13,13 @@ import json
 import socket
 from typing import Any, Callable, Iterator, Mapping
 
+from ..common import defaults
 from ..common.errors import HostError
 from ..session.ledger import Result, Step, Wait
 from ..system.host import Host
 from .installers import Installer
 
-FOLDER = "~/.local/state/fleethealth/flashes"
+FOLDER = defaults.FLASH_FOLDER
 
 
 class Flash:

@@ -11,17 +11,8 @@ from ..common.errors import HostError
 from ..common.values import as_argv
 from ..system.host import Host
 from ..system.private_commands import run_privately
-from .power_drivers import REQUIRED, require
 from .redfish import Redfish
 
-# Each method, and what it cannot do without.
-METHODS = {
-    "jetson": ("jetson_bsp", "jetson_usb_port"),
-    "efibootmgr": ("reimage_host_key",),
-    "redfish": (*REQUIRED["redfish"], "reimage_host_key"),
-    "command": ("reimage_command",),
-    "tasks": ("reimage_tasks",),
-}
 HOOK_SECONDS = 120
 
 
@@ -94,19 +85,3 @@ class RedfishInstaller(NetworkInstaller):
             with contextlib.suppress(HostError):
                 system.boot_from_network(once=False)  # or the next ordinary reboot would erase the machine
             raise
-
-
-def method_of(settings: Mapping[str, Any]) -> str | None:
-    """A command or a tasks file needs no other setting to choose it."""
-    named = str(settings.get("reimage") or "").strip().lower()
-    return named or next((name for name in ("command", "tasks") if settings.get(f"reimage_{name}")), None)
-
-
-def require_method(settings: Mapping[str, Any]) -> str:
-    method = method_of(settings)
-    if method not in METHODS:
-        raise HostError(f"there is no way to reimage it; set fleethealth_reimage to one of {', '.join(METHODS)}")
-    require(settings, METHODS[method], f"fleethealth_reimage: {method}")
-    if settings.get("reimage_host_key") == "planted" and method != "jetson":
-        raise HostError("a host key is planted only in a Jetson's image; change fleethealth_reimage_host_key")
-    return method

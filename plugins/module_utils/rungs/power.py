@@ -10,19 +10,18 @@ import json
 import time
 from typing import Any, Callable
 
+from ..common import defaults, timeouts
 from ..common.errors import HostError
 from ..session.ledger import Result, Step, Wait
 from ..system import interruptions
 from ..system.host import Host
-from .power_drivers import COMMAND_SECONDS, SETTLE_SECONDS, Bmc, Switch
+from .power_drivers import COMMAND_SECONDS, Bmc, Switch
 
-FOLDER = "~/.local/state/fleethealth/power"
+FOLDER = defaults.POWER_FOLDER
 OFF_SECONDS = 15
-# A Spark's stuck clock is reported to clear after some minutes without mains power.
-SPARK_OFF_SECONDS = 300
-TRIES_TO_SWITCH_ON = 3
-# Beside the off time: the check, the switching off, and each try at switching on.
-SWITCHING_SECONDS = (2 + TRIES_TO_SWITCH_ON) * (COMMAND_SECONDS + SETTLE_SECONDS)
+SPARK_OFF_SECONDS = defaults.SPARK_OFF_SECONDS
+TRIES_TO_SWITCH_ON = timeouts.TRIES_TO_SWITCH_ON
+SWITCHING_SECONDS = timeouts.POWER_SWITCHING_SECONDS
 
 
 def off_seconds_for(platform: str | None, driver: str) -> float:

@@ -7,26 +7,20 @@ from __future__ import annotations
 import abc
 import re
 import time
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Mapping
 
+from ..common import defaults, timeouts
 from ..common.errors import HostError
+from ..common.rung_settings import REQUIRED, require
 from ..common.values import as_argv
 from ..system import http_client
 from ..system.host import Host
 from ..system.private_commands import run_privately
 from .redfish import Redfish
 
-COMMAND_SECONDS = 60
-SETTLE_SECONDS = 60
-BOARDCTL_TARGET = "thor-jetson-devkit"
-# What each driver cannot do without.
-REQUIRED = {
-    "redfish": ("bmc_address", "bmc_user", "bmc_password"),
-    "ipmi": ("bmc_address", "bmc_user", "bmc_password"),
-    "boardctl": ("jetson_bsp", "boardctl_serial"),
-    "command": ("power_off_command", "power_on_command"),
-    "url": ("power_off_url", "power_on_url"),
-}
+COMMAND_SECONDS = timeouts.POWER_COMMAND_SECONDS
+SETTLE_SECONDS = timeouts.POWER_SETTLE_SECONDS
+BOARDCTL_TARGET = defaults.BOARDCTL_TARGET
 
 
 def boardctl(host: Host, settings: Mapping[str, Any], verb: str) -> None:
@@ -158,12 +152,6 @@ _SWITCHES: Mapping[str, Callable[[Host, Mapping[str, Any]], Switch]] = {
     "command": CommandSwitch,
     "url": UrlSwitch,
 }
-
-
-def require(settings: Mapping[str, Any], names: Sequence[str], needed_by: str) -> None:
-    missing = [f"fleethealth_{name}" for name in names if not settings.get(name)]
-    if missing:
-        raise HostError(f"{needed_by} needs {' and '.join(missing)}; set {'it' if len(missing) == 1 else 'them'}")
 
 
 def switch_for(host: Host, settings: Mapping[str, Any]) -> Switch:

@@ -6,11 +6,12 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from ..common import defaults
 from ..common.errors import HostError
 from ..hardware.platforms import read_gpu_facts
 from ..session.ledger import Result, Session, Wait
 
-REBOOT_SECONDS = 900
+REBOOT_SECONDS = defaults.REBOOT_SECONDS
 IS_CONTROLLER = "the controller runs on this machine"
 
 

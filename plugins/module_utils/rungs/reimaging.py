@@ -8,19 +8,20 @@ import re
 from typing import Any, Mapping
 
 from ..burn_in.thresholds import LAST_PASS_FILE
+from ..common import defaults
 from ..common.errors import HostError
+from ..common.timed_patterns import TimedPattern
 from ..hardware.platforms import read_gpu_facts
 from ..kernel.log_reader import excerpt
 from ..schedulers.multi_host_services import STOPPED_FOLDER
 from ..session.ledger import HISTORY_FILE, Result, Session
 from ..system.host import Host
-from ..system.timed_patterns import TimedPattern
 from .rebooting import IS_CONTROLLER, go_down
 
-REIMAGE_SECONDS = 3600
+REIMAGE_SECONDS = defaults.REIMAGE_SECONDS
 # In /etc, because an installer may keep /var.
 MARKER = "/etc/fleethealth-reimage"
-NETBOOT_ENTRY = "PXE.*IPv?4|IPv?4.*PXE"
+NETBOOT_ENTRY = defaults.NETBOOT_ENTRY
 LOG_LINES = 5000
 _BOOT_ENTRY = re.compile(r"^Boot([0-9A-Fa-f]{4})\*? +([^\t\n]*)", re.M)
 _LIVE_ROOT = re.compile(r"^\S+ / (?:overlay|tmpfs|rootfs|squashfs) ", re.M)

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
+from ..common import defaults, timeouts
 from ..common.errors import HostError, TimedOut
 from ..hardware.platforms import read_gpu_facts
 from ..kernel.log_reader import excerpt
@@ -14,9 +15,8 @@ from ..session.ledger import Result, Session
 from ..system import processes, systemd_units
 from ..system.host import Completed, Host
 
-RESET_SECONDS = 120
-# A reset is several commands, and so is putting things back. This many deadlines cover them all.
-DEADLINES_IN_ALL = 6
+RESET_SECONDS = defaults.RESET_SECONDS
+DEADLINES_IN_ALL = timeouts.RESET_DEADLINES
 _REFUSALS = ("not supported", "is the primary gpu")
 _IN_USE = "in use by another"
 _NOT_AVAILABLE, _NO_PERMISSION = 3, 4

@@ -12,15 +12,17 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Mapping, NamedTuple, Sequence
 
+from ..common import defaults
+from ..common.constants import BY_HAND, GUARD
 from ..common.errors import HostError
 from ..common.values import listed
-from ..session.ledger import BY_HAND, GUARD, Busy, Result, Session, Wait
+from ..session.ledger import Busy, Result, Session, Wait
 from ..system.host import Completed
 
-DRAIN_WAIT_SECONDS = 30
-CHECKPOINT_SECONDS = 60
+DRAIN_WAIT_SECONDS = defaults.DRAIN_WAIT_SECONDS
+CHECKPOINT_SECONDS = defaults.CHECKPOINT_SECONDS
 CLIENT_SECONDS = 45
-FOLDER = "~/.local/state/fleethealth/drains"
+FOLDER = defaults.SCHEDULER_FOLDER
 # The scheduler's clock and ours, and its whole seconds.
 _CLOCK_TOLERANCE = 3
 # A job that fails this soon after a fault on its GPU is taken to have died of it.

@@ -10,14 +10,15 @@ import time
 import urllib.parse
 from typing import Any, Callable, Mapping, Sequence
 
+from ..common import defaults
 from ..common.errors import HostError
+from ..common.timed_patterns import TimedPattern
 from ..common.values import as_argv, listed
 from ..session.ledger import Busy, Session, Wait
-from ..system.timed_patterns import TimedPattern
 from .base import CLIENT_SECONDS, Cluster, Job, JobRun, NodeCordon, Options
 from .pods import GPU_RESOURCES, PREFIX, Pod, job_name, unix_time
 
-DEVICE_PLUGIN = "nvidia.*device-plugin(-daemonset)?$"
+DEVICE_PLUGIN = defaults.DEVICE_PLUGIN
 _MANAGER, _CONDITION = "fleethealth", "FleetHealthRepair"
 # Who cordoned it, the GPUs that it then had, the pods that the drain found, and the plugin pods that were restarted.
 _NOTES = _OWNER, _GPUS, _DRAINED, _RESTARTED = [

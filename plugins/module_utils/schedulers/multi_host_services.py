@@ -8,14 +8,15 @@ import hashlib
 import time
 from typing import Any, Mapping
 
+from ..common import defaults, timeouts
 from ..common.errors import HostError
 from ..common.values import as_argv
 from ..session.ledger import CORDON_FILE, FOLDER, Result
 from ..system.host import Host
 from ..system.private_commands import describe_privately, run_privately
 
-COMMAND_SECONDS = 600
-READY_SECONDS = 900
+COMMAND_SECONDS = timeouts.SERVICE_COMMAND_SECONDS
+READY_SECONDS = defaults.SERVICE_READY_SECONDS
 STOPPED_FOLDER = f"{FOLDER}/stopped-services"
 
 

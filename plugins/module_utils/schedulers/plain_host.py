@@ -7,18 +7,20 @@ from __future__ import annotations
 import time
 from typing import Mapping, Sequence
 
+from ..common import timeouts
+from ..common.constants import GUARD
 from ..common.errors import HostError
 from ..common.values import listed
 from ..kernel.log_reader import excerpt
 from ..occupancy.rank_records import running_ranks
-from ..session.ledger import GUARD, Busy, Result, Session, Wait
+from ..session.ledger import Busy, Result, Session, Wait
 from ..system.processes import Holder, cgroups, every
 from . import checkpoint_signal
 from .base import Options, Scheduler
 from .workloads import Irreplaceable, Stopper, Workload, workload_of
 
-HOOK_SECONDS = 600
-TERM_SECONDS = 60
+HOOK_SECONDS = timeouts.DRAIN_HOOK_SECONDS
+TERM_SECONDS = timeouts.DRAIN_TERM_SECONDS
 
 
 class PlainHost(Scheduler):

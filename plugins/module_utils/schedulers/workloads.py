@@ -8,6 +8,7 @@ import json
 import os
 from typing import Any, Mapping, Sequence
 
+from ..common import timeouts
 from ..common.errors import HostError
 from ..occupancy.job_identity import owner_of
 from ..session.ledger import CORDON_FILE, Session
@@ -15,7 +16,7 @@ from ..system import processes, systemd_units
 from ..system.host import Host
 from ..system.processes import Holder
 
-STOP_SECONDS = 600
+STOP_SECONDS = timeouts.WORKLOAD_STOP_SECONDS
 _DROP_IN = "/etc/systemd/system/{}.d/fleethealth-cordon.conf"
 # What runs under one of these was started by a person, and would not come back with its service.
 _DESKS = ("tmux", "screen", "SCREEN", "code-server", "jupyter")

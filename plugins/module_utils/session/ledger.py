@@ -10,16 +10,17 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Callable, Collection, Iterator, Sequence
 
+from ..common.constants import BY_HAND, GUARD
 from ..common.errors import HostError
-from ..common.values import listed
-from ..kernel.descriptions import printable
-from ..kernel.log_order import mark_at, start_of_boot
+from ..common.identity import is_same_machine
+from ..common.log_order import mark_at, start_of_boot
+from ..common.timed_patterns import PatternTimeout
+from ..common.values import listed, printable
 from ..kernel.log_reader import end_of_log
 from ..occupancy.rank_records import running_ranks
 from ..system.host import NEEDS_ROOT, Host, lease_clock
-from ..system.identity import is_same_machine, read_identity
+from ..system.identity import read_identity
 from ..system.processes import Holder, gpu_holders, started_at
-from ..system.timed_patterns import PatternTimeout
 from .other_stores import rivals_of
 
 FOLDER = "/var/lib/fleethealth"
@@ -30,9 +31,6 @@ LOCK_FILE = f"{FOLDER}/lock"
 HISTORY_FILE = f"{FOLDER}/history.log"
 NOTICE_FILE = f"{FOLDER}/notice"
 LOGIN_SCRIPT = "/etc/profile.d/fleethealth-cordon.sh"
-BY_HAND = "a playbook"
-# Its cordon is for anyone to take over.
-GUARD = "the guard"
 UNDO_SECONDS = 120
 LOCK_WAIT_SECONDS = 15
 

@@ -8,8 +8,8 @@ import contextlib
 import json
 from typing import Any, Mapping
 
+from ..common.identity import is_same_machine
 from ..system.host import Host
-from ..system.identity import is_same_machine
 from .ledger import FOLDER, LEDGER_FILE, QUARANTINE_FILE, read_cordon
 
 HOLD_FILE = f"{FOLDER}/hold"

@@ -9,7 +9,7 @@ and are not in an image. The machine-id is left out, since a reimage changes it 
 from __future__ import annotations
 
 import re
-from typing import Any, Mapping
+from typing import Any
 
 from .host import Host
 
@@ -55,19 +55,3 @@ def _factory_address(host: Host, folder: str) -> str | None:
 def read_identity(host: Host) -> dict[str, Any]:
     macs = {_factory_address(host, f"{_NET}/{name}") for name in host.list(_NET)}
     return {"boot_id": host.boot_id(), "serial": _serial(host), "macs": sorted(filter(None, macs))}
-
-
-def is_same_machine(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool | None:
-    """None where they cannot tell, or contradict themselves, as after the swap of a NIC or of a board."""
-    votes = set()
-    if one.get("serial") and other.get("serial"):
-        votes.add(one["serial"] == other["serial"])
-    macs, other_macs = set(one.get("macs", ())), set(other.get("macs", ()))
-    # Some in common, as when a card has been moved, only cast doubt on a serial that differs.
-    if macs and other_macs and (votes or macs == other_macs or macs.isdisjoint(other_macs)):
-        votes.add(not macs.isdisjoint(other_macs))
-    # Virtual machines that were cloned while they ran share a boot id, and nothing else.
-    is_same_boot = bool(one.get("boot_id")) and one["boot_id"] == other.get("boot_id")
-    if is_same_boot and votes != {False}:
-        return True
-    return votes.pop() if len(votes) == 1 else None

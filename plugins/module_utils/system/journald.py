@@ -9,6 +9,7 @@ import re
 from typing import Any, Iterator, Mapping, Sequence
 
 from ..common.errors import HostError
+from ..common.log_order import compact
 from .host import Host
 
 SECONDS = 60
@@ -16,10 +17,6 @@ QUICK_SECONDS = 5
 _JOURNAL_STOPPED = "d93fb3c9c24d451a97cea615ce59c00b"
 _SHUTDOWN_STARTED = "98268866d1d54a499c4e98921d93bc40"
 _LISTED_BOOT = re.compile(r"^ *-?\d+ +([0-9a-f]{32}) ", re.M)
-
-
-def compact(boot_id: str) -> str:
-    return boot_id.replace("-", "")
 
 
 def boot_match(boot_id: str) -> str:

@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import click
 
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.timed_patterns import PatternTimeout
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_lines import Classifier, Line
-from ansible_collections.fleethealth.gpu.plugins.module_utils.system.timed_patterns import PatternTimeout
 from fleethealth.cli.options import json_option
 from fleethealth.errors import InputError
 from fleethealth.logfiles.explanation import caveats, explain, hints

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.burn_in import gpu_check
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common import timed_patterns
 from ansible_collections.fleethealth.gpu.plugins.module_utils.common.errors import HostError
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.timed_patterns import PatternTimeout, TimedPattern
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_lines import Classifier
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_reader import LogOptions
-from ansible_collections.fleethealth.gpu.plugins.module_utils.system import timed_patterns
-from ansible_collections.fleethealth.gpu.plugins.module_utils.system.timed_patterns import PatternTimeout, TimedPattern
 from fleethealth.core.settings.policy import Policy
 from fleethealth.errors import InputError
 from support.commands import invoke

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.system.identity import is_same_machine, read_identity
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.identity import is_same_machine
+from ansible_collections.fleethealth.gpu.plugins.module_utils.system.identity import read_identity
 from fleethealth.errors import InputError
 from fleethealth.lab.machine import Machine
 from support.direct import DirectFleet, fail_burn_ins, quick

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.schedulers import multi_host_services
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common import defaults
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils import setting_readers as readers
 from fleethealth.core.model import Severity
 
@@ -101,7 +101,7 @@ class Service(Checked):
     stop: Command = Field(min_length=1)
     start: Command = Field(min_length=1)
     ready: Command = ()
-    ready_seconds: Seconds = multi_host_services.READY_SECONDS
+    ready_seconds: Seconds = defaults.SERVICE_READY_SECONDS
 
     @model_validator(mode="after")
     def _runs_on_its_own_hosts(self) -> Self:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.constants import GUARD
 from ansible_collections.fleethealth.gpu.plugins.module_utils.schedulers.base import Options
 from ansible_collections.fleethealth.gpu.plugins.module_utils.schedulers.kubernetes import Kubernetes
-from ansible_collections.fleethealth.gpu.plugins.module_utils.session.ledger import GUARD, Session, Step
+from ansible_collections.fleethealth.gpu.plugins.module_utils.session.ledger import Session, Step
 from ansible_collections.fleethealth.gpu.plugins.module_utils.system.host import Host
 from fleethealth.core.settings import HostSettings
 

@@ -10,8 +10,6 @@ from __future__ import annotations
 
 from typing import Any, Mapping
 
-from ..system.journald import compact
-
 # The kernel's log clock and the uptime begin a little apart, and NTP steers only the latter, by 500 ppm at most.
 _MAX_LEAD_SECONDS, _MAX_DRIFT = 60, 500e-6
 
@@ -21,8 +19,12 @@ def is_stamped_ahead(log_time: float, uptime: float) -> bool:
     return log_time > uptime * (1 + _MAX_DRIFT) + _MAX_LEAD_SECONDS
 
 
+def compact(boot_id: str) -> str:
+    """A boot id as the journal writes it, without its dashes."""
+    return boot_id.replace("-", "")
+
+
 def is_same_boot(boot_id: str | None, other: str | None) -> bool:
-    """The journal writes a boot id without its dashes."""
     return compact(boot_id or "") == compact(other or "")
 
 

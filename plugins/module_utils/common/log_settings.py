@@ -1,0 +1,72 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Checks a site's own Xid classes and patterns."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Any, Mapping, Sequence
+
+from .constants import HARDWARE_KINDS
+from .errors import HostError
+from .timed_patterns import PatternTimeout, TimedPattern, can_limit_time
+
+ASSIGNABLE_KINDS = ("app_fault", *HARDWARE_KINDS, "nic_lost", "info", "none")
+# Every machine logs the like, so a site's pattern that cannot get through them is of no use anywhere.
+_ORDINARY_MESSAGES = (
+    "Freeing unused kernel image memory and write protecting the kernel read only data: 2048K",
+    "EXT4-fs (nvme0n1p2): mounted filesystem 0f3c5a1e-77d2-4b1c-9e55-3d6a2c8b9f10 r/w with ordered data mode.",
+    "Command line: BOOT_IMAGE=/boot/vmlinuz-6.8.0-45-generic root=/dev/mapper/system-root ro quiet",
+)
+
+
+def _checked_kind(kind: object, where: str) -> str:
+    if kind not in ASSIGNABLE_KINDS:
+        raise HostError(f"{where}: {kind!r} is not a kind; use one of {', '.join(ASSIGNABLE_KINDS)}")
+    return str(kind)
+
+
+@functools.lru_cache(maxsize=1024)
+def _why_too_slow(pattern: str) -> str | None:
+    """Cached, since the settings of each host are checked."""
+    timed = TimedPattern(pattern, "fleethealth_patterns")
+    try:
+        for message in ("", *_ORDINARY_MESSAGES):
+            timed.search(message)
+    except PatternTimeout as error:
+        return str(error)
+    return None
+
+
+def _checked_pattern(pattern: str, where: str) -> TimedPattern:
+    try:
+        timed = TimedPattern(pattern, "fleethealth_patterns")
+    except (re.error, TypeError, OverflowError, RecursionError) as error:
+        raise HostError(f"{where} is not a regular expression: {error}") from error
+    too_slow = _why_too_slow(pattern) if can_limit_time() else None
+    if too_slow:
+        raise HostError(too_slow)
+    if timed.search("") is not None:
+        raise HostError(f"{where} matches every line; make it more specific")
+    return timed
+
+
+def checked_xid_classes(xid_classes: Mapping[Any, str] | None) -> dict[int, str]:
+    checked = {}
+    for number, kind in (xid_classes or {}).items():
+        if not (str(number).isascii() and str(number).isdigit()):
+            raise HostError(f"{number!r} is not an Xid number")
+        checked[int(number)] = _checked_kind(kind, f"Xid {number}")
+    return checked
+
+
+def checked_patterns(patterns: Sequence[Mapping[str, str]] | None) -> list[tuple[TimedPattern, str]]:
+    """Each pattern, compiled, with its kind."""
+    checked = []
+    for entry in patterns or ():
+        if set(entry) != {"pattern", "kind"}:
+            raise HostError(f"{dict(entry)} must have exactly the keys pattern and kind")
+        where = f"pattern {entry['pattern']!r}"
+        checked.append((_checked_pattern(entry["pattern"], where), _checked_kind(entry["kind"], where)))
+    return checked

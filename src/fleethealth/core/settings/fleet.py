@@ -1,0 +1,108 @@
+"""The settings of the whole fleet, with their defaults and limits."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.values import as_names
+from fleethealth.core.settings.types import (
+    DAY,
+    HOUR,
+    SECRET,
+    Checked,
+    Count,
+    Receiver,
+    Receivers,
+    Rule,
+    Seconds,
+    SecondsOrZero,
+    Share,
+    Switch,
+    Text,
+    Threshold,
+    not_a_switch,
+)
+
+
+class FleetSettings(Checked):
+    """These must be the same on every host."""
+
+    state: Annotated[str, SECRET] = Field("~/.local/state/fleethealth/state.db", min_length=1)
+    """A SQLite file, or a `postgresql://` URL. A relative path starts at the inventory's folder."""
+    ticket_dir: Text | None = None
+    """Where tickets are written, if not in `tickets` beside the SQLite file (under PostgreSQL, the default one)."""
+    state_outlives_job: Switch = False
+    """Under AWX, that the SQLite file is on a volume that every job shares. Without that it is refused there."""
+    notify: Receivers = ()
+    """[Apprise URLs](alerts.md#receivers), or mappings of `url` and the least `severity` that it gets."""
+    webhooks: Receivers = ()
+    """URLs to which each message is posted as JSON, in the same form."""
+    template_dir: Text | None = None
+    """A folder with your own `title.j2`, `body.j2` or `ticket.j2`."""
+    access_seconds: SecondsOrZero = 600
+    """A machine that has refused its surveys for this long is paged."""
+    metrics_file: Text | None = None
+    """Where each pass writes Prometheus metrics, for node_exporter's textfile collector."""
+    otlp_endpoint: Annotated[Annotated[str, Field(pattern="^https?://")] | None, SECRET] = None
+    """An OTLP/HTTP receiver for traces, like `http://localhost:4318`."""
+    journal_seconds: Annotated[float, BeforeValidator(not_a_switch), Field(ge=DAY, le=36600 * DAY)] = 90 * DAY
+    """How long events and signals are kept."""
+    budget: Share = 2
+    """How many machines may be out at once: a count, or a percentage such as `10%`, rounded down to at least 1."""
+    group_budgets: dict[str, Share] = {}
+    """Inventory groups, each with a budget that holds beside the fleet's."""
+    cordon_cap: Share = "50%"
+    """With this many machines not healthy, no more are cordoned. It is never less than the budget plus 1."""
+    shadow_rules: Annotated[tuple[Rule, ...], BeforeValidator(as_names)] = ()
+    """Rules whose verdicts are recorded and not acted on."""
+    evidence_seconds: Seconds = DAY
+    """How long an application fault or a contained memory error counts."""
+    job_machines: Threshold = 3
+    """T2: a job that faults on this many machines is to blame."""
+    gpu_jobs: Threshold = 3
+    """T3: a GPU on which this many jobs fault is to blame."""
+    framing_seconds: SecondsOrZero = 600
+    """Application faults this long before a hardware fault do not count against their job."""
+    link_machines: Threshold = 3
+    """T4: a link on which this many machines flap together is to blame."""
+    link_seconds: Seconds = 5
+    """T4: how close together those flaps must be."""
+    link_quiet_seconds: Seconds = 600
+    """T4: the episode ends after this long with no flap."""
+    port_flaps: Threshold = 3
+    """T5: a machine that flaps this often on its own within `port_seconds` has a bad port."""
+    port_seconds: Seconds = 600
+    """T5: see `port_flaps`. The verdict ends after this long with no more trouble."""
+    port_down_seconds: SecondsOrZero = 60
+    """T5: how long a port in use may stay down."""
+    unexplained_faults: Threshold = 3
+    """T7: this many faults on one machine, from one job or none, give a notice, and twice as many a ticket."""
+    slice_wait_seconds: SecondsOrZero = 600
+    """How long a T3 drain waits for the rest of a fleet that is surveyed in slices."""
+    lost_seconds: Seconds = 300
+    """A machine is lost after this much observed silence."""
+    first_contact_seconds: SecondsOrZero = HOUR
+    """On first contact, older faults are shown and not acted on."""
+    relapse_seconds: SecondsOrZero = DAY
+    """A machine repaired this recently starts one rung higher."""
+    repeat_verdicts: Threshold = 4
+    """This many verdicts within `repeat_seconds` quarantine a machine."""
+    repeat_seconds: Seconds = 7 * DAY
+    """See `repeat_verdicts`."""
+    tries: Count = 3
+    """How often a step that could not run is tried before a person is needed."""
+    retry_seconds: Seconds = 10
+    """The wait before a step is tried again."""
+    stuck_seconds: Seconds = HOUR
+    """A machine that has waited this long, for a slot or for anything but a drain, needs a person."""
+    claim_seconds: Annotated[Seconds, Field(ge=1)] = 30
+    """How long after a `run` or `watch` last renewed its claims another adopts them."""
+    survey_seconds: Seconds = 30
+    """How often `watch` takes a whole survey of each machine, and `run` while repairs go on."""
+
+    @field_validator("webhooks")
+    @classmethod
+    def _are_http(cls, value: tuple[Receiver, ...]) -> tuple[Receiver, ...]:
+        if not all(each.url.startswith(("http://", "https://")) for each in value):
+            raise ValueError("each must begin with http:// or https://; Apprise's go in fleethealth_notify")
+        return value

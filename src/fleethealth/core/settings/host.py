@@ -1,0 +1,327 @@
+"""The settings of one host, with their defaults and limits."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common import defaults, rung_settings, timeouts
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.errors import HostError
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.identity import port_of
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.log_settings import (
+    checked_patterns,
+    checked_xid_classes,
+)
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils import setting_readers as readers
+from fleethealth import PREFIX
+from fleethealth.core.model import RUNGS, Action
+from fleethealth.core.settings import windows as maintenance
+from fleethealth.core.settings.types import (
+    HOUR,
+    SECRET,
+    WORD,
+    Checked,
+    Command,
+    Environment,
+    Names,
+    Number,
+    Seconds,
+    SecondsOrZero,
+    Service,
+    Switch,
+    Text,
+    Url,
+    checked_pattern,
+)
+
+
+class HostSettings(Checked):
+    """These may differ by host or group."""
+
+    managed: Switch = True
+    """False leaves a host of the inventory out of the fleet."""
+    mode: Annotated[Literal["observe", "cordon", "repair"], WORD] = "observe"
+    """`observe` only reports, `cordon` also closes a blamed machine to new work, and `repair` goes on to mend it."""
+    links: Annotated[dict[str, tuple[str, ...]], BeforeValidator(readers.read_links)] = {}
+    """Each switch or cable that the host is on, with its interfaces there. A bare name means every port."""
+    ssh_link: Text | None = None
+    """The link that carries the host's SSH, where the survey cannot tell."""
+    cordon_on_port: Switch = False
+    """Cordon the host while T5 blames its port."""
+    intermittent: Switch = False
+    """The host is often off, and is never lost."""
+    repair_lost: Switch = False
+    """Power-cycle the host when it is lost, though work may still be running on it."""
+    scheduler_server: Text | None = None
+    """The name of a cluster whose scheduler the host serves. A cluster's only server is never reimaged."""
+    windows: Annotated[tuple[str, ...], BeforeValidator(maintenance.checked)] = ()
+    """When a drain may begin, each like `Mon-Fri 22:00-06:00`. With none, at any time."""
+    timezone: Annotated[str | None, AfterValidator(maintenance.checked_zone)] = None
+    """The time zone of `windows`, like `Europe/Berlin`, if not the controller's."""
+    ladder: Annotated[tuple[Action, ...], BeforeValidator(readers.read_ladder)] = RUNGS
+    """The rungs that may be used, lowest first. One that is not set up is skipped."""
+    scheduler: Annotated[Literal["none", "kubernetes", "slurm", "flux"], WORD] = "none"
+    """What starts work on the host: `none`, `kubernetes`, `slurm` or `flux`."""
+    node_name: Text | None = None
+    """The host's name in the scheduler, if not that in the inventory."""
+    scheduler_host: Text | None = None
+    """Where the scheduler's client runs, if not on the controller for Kubernetes, and on the host for the others."""
+    scheduler_become: Switch | None = None
+    """Whether the client runs as root. Unset, it does everywhere but on the controller."""
+    scheduler_environment: Environment = {}
+    """Variables for the client, like `KUBECONFIG`, `SLURM_CONF`, `FLUX_URI` or `PATH`."""
+    scheduler_folder: Text = defaults.SCHEDULER_FOLDER
+    """Where `scheduler_host` records which jobs have had their signal."""
+    takes_over_reasons: Annotated[tuple[str, ...], BeforeValidator(readers.read_phrases)] = ()
+    """Slurm's or Flux's drain reasons, like `Kill task failed`, that may be replaced by ours and then lifted."""
+    kubernetes_command: Command = ("kubectl",)
+    """How kubectl is run, like `k3s kubectl`."""
+    kubernetes_cordon: Annotated[Literal["unschedulable", "taint"], WORD] = "unschedulable"
+    """How a node is [cordoned](schedulers.md#kubernetes)."""
+    kubernetes_evict_bare_pods: Switch = False
+    """Evict pods that no controller would start again, as `kubectl drain --force` does."""
+    kubernetes_delete_emptydir_data: Switch = False
+    """Evict pods that have an `emptyDir`, as `kubectl drain --delete-emptydir-data` does."""
+    kubernetes_device_plugin: Annotated[Text, AfterValidator(checked_pattern)] = defaults.DEVICE_PLUGIN
+    """A regular expression for the name of the device plugin's DaemonSet."""
+    guard: Switch = True
+    """Whether the role `guard` installs the guard, or removes it."""
+    guard_environment: Environment = {}
+    """Variables for the scheduler's client on the host itself, for the guard."""
+    guard_kubectl: Command = ("kubectl",)
+    """How the guard runs kubectl."""
+    services: Annotated[dict[str, Service], BeforeValidator(readers.read_services), SECRET] = {}
+    """[Services that span hosts](schedulers.md#services-that-span-hosts), by name."""
+    checkpoint_seconds: SecondsOrZero = defaults.CHECKPOINT_SECONDS
+    """How long a job has between its checkpoint signal and being evicted, requeued or stopped."""
+    drain_units: Names = ()
+    """systemd units that a drain stops and keeps down even if they do not hold the GPU."""
+    drain_waits_for: Names = ()
+    """Units and containers that a drain waits for, and does not stop."""
+    drain_command: Command = ()
+    """Run on the host to ask jobs to checkpoint and leave."""
+    resume_command: Command = ()
+    """Run on the host on its return, to start what `drain_command` stopped."""
+    drain_wait_seconds: SecondsOrZero = defaults.DRAIN_WAIT_SECONDS
+    """How long one pass waits for jobs to leave. The next pass waits again."""
+    drain_seconds: Seconds = HOUR
+    """A drain's deadline, at which it needs a person and keeps waiting."""
+    drain_force: Switch = False
+    """At that deadline, end the jobs: through the scheduler, and on the host with TERM and then KILL."""
+    gpu_daemons: Names = ()
+    """More process names that may hold the GPU of a drained machine."""
+    driver_reload: Switch | None = None
+    """Reload the driver where nvidia-smi cannot reset the GPU. Unset, it is on for a Jetson or Spark with `power`."""
+    reset_seconds: Seconds = defaults.RESET_SECONDS
+    """How long each command of a reset may take."""
+    reboot_seconds: Seconds = defaults.REBOOT_SECONDS
+    """How long the host may take to come back from a reboot or a power cycle."""
+    power: Annotated[Literal["none", "redfish", "ipmi", "boardctl", "command", "url"], WORD] = "none"
+    """How the host is power-cycled: `redfish`, `ipmi`, `boardctl`, `command` or `url`."""
+    power_host: Text = "localhost"
+    """From where the BMC or plug is reached. `boardctl` runs on `flash_host`."""
+    power_off_seconds: Seconds | None = None
+    """How long the power stays off, if not 15 s, or 300 s for what may be a Spark."""
+    power_off_command: Command = ()
+    """Switches the host's outlet off."""
+    power_on_command: Command = ()
+    """Switches it on, and must do nothing if it is on."""
+    power_off_url: Url = None
+    """Switches the outlet off: a URL to GET, or a mapping of `url`, `method`, `body` and `headers`."""
+    power_on_url: Url = None
+    """Switches it on, and must do nothing if it is on."""
+    power_verify: Annotated[bool | str, BeforeValidator(readers.read_switch_or_path)] = True
+    """Whether the BMC's or plug's TLS certificate is verified, or the file of the one to trust."""
+    power_folder: Text = defaults.POWER_FOLDER
+    """Where `power_host` records that the power is off."""
+    bmc_address: Annotated[Text | None, SECRET] = None
+    """The host's BMC: a name, `name:port`, or for Redfish a URL."""
+    bmc_user: Text | None = None
+    """The user on the BMC."""
+    bmc_password: Annotated[Text | None, SECRET] = None
+    """Its password. Keep it in a vault."""
+    bmc_system: Text | None = None
+    """The Redfish system, where the BMC has several."""
+    ipmi_arguments: Command = ()
+    """More arguments for `ipmitool`, like `-C 17`."""
+    boardctl_serial: Text | None = None
+    """The serial number of a Jetson's debug port."""
+    boardctl_target: Text = defaults.BOARDCTL_TARGET
+    """The target of `boardctl -t`."""
+    allow_reimage: Switch = False
+    """Allow this host to be erased."""
+    reimage: Annotated[Literal["jetson", "efibootmgr", "redfish", "command", "tasks"] | None, WORD] = None
+    """How: `jetson`, `efibootmgr`, `redfish`, `command` or `tasks`. The last two follow from their own settings."""
+    reimage_command: Command = ()
+    """Run on `flash_host` to reimage this host."""
+    reimage_tasks: Text | None = None
+    """A tasks file that reimages this host. A relative path starts at the inventory's folder."""
+    reimage_host_key: Annotated[Literal["planted", "unchanged", "command", "first_seen"] | None, WORD] = None
+    """How the new system's SSH key [comes to be trusted](repairs.md#ssh-trust)."""
+    host_key_command: Command = ()
+    """Run on the controller to print the new system's public host keys."""
+    provision_playbook: Text | None = None
+    """Run on the new system before its burn-in. A relative path starts at the inventory's folder."""
+    reimage_seconds: Seconds = defaults.REIMAGE_SECONDS
+    """How long each of the flash, the return and the provisioning may take."""
+    flash_host: Text = "localhost"
+    """Where the flash tools, `boardctl`, `reimage_command` and `netboot_command` run."""
+    flash_become: Switch | None = None
+    """Whether they run as root. Unset, only NVIDIA's tools do."""
+    flash_folder: Text = defaults.FLASH_FOLDER
+    """Where `flash_host` records each flash, so that none runs twice."""
+    flash_host_root: Text | None = None
+    """`host_root`, for `flash_host` and `power_host`."""
+    jetson_bsp: Text | None = None
+    """The prepared `Linux_for_Tegra` folder on `flash_host`."""
+    jetson_usb_port: Annotated[Text, Field(pattern=r"^\d+-\d+(\.\d+)*$")] | None = None
+    """The port of the host's recovery cable, as in `/sys/bus/usb/devices`, like `1-3`."""
+    jetson_trust_cable: Switch = False
+    """Flash a board that does not show its serial number on USB while it runs, so that its cable cannot be checked."""
+    jetson_flash_arguments: Command = ()
+    """The arguments of `l4t_initrd_flash.sh`, less `--usb-instance`, if the board is not NVIDIA's kit."""
+    jetson_recovery_command: Command = ()
+    """Run on `flash_host` to put the board in recovery mode, in place of `boardctl` or a reboot."""
+    jetson_reset_command: Command = ()
+    """Run on `flash_host` to reset the board, in place of `boardctl`."""
+    netboot_entry: Text = defaults.NETBOOT_ENTRY
+    """A regular expression for the label of the UEFI entry that `efibootmgr` boots once."""
+    netboot_command: Command = ()
+    """Run before a network boot, to make your server offer the installer to this host, once."""
+    burn_in_seconds: Seconds = defaults.BURN_IN_SECONDS
+    """How long the burn-in keeps the GPUs working."""
+    burn_in_command: Command = ()
+    """A program to run in place of the built-in burn-in worker."""
+    burn_in_least_mhz: Annotated[Number, Field(ge=0)] | None = None
+    """The least median clock under load, if not 1400 on a Spark and none elsewhere."""
+    burn_in_least_share: Annotated[Number, Field(ge=0, lt=1)] = defaults.BURN_IN_MIN_SHARE
+    """The least throughput, as a share of the host's last pass in the same power mode."""
+    burn_in_most_celsius: Annotated[Number, Field(gt=0)] | None = None
+    """The temperature at which the burn-in stops, if not 90, or 95 on a Jetson or Spark."""
+    burn_in_gpu_burn: Text | None = None
+    """The path of `gpu_burn` on the host, to run that too."""
+    burn_in_dcgm_level: Annotated[int, BeforeValidator(readers.read_integer), Field(ge=0, le=4)] = 0
+    """The level of `dcgmi diag`, from 1 to 4, to run that too."""
+    burn_in_check_command: Command = ()
+    """Your own check, to run too. 0 is a pass, 1 a fault, and any other status inconclusive."""
+    burn_in_check_seconds: Seconds = defaults.BURN_IN_CHECK_SECONDS
+    """How long `dcgmi diag` and your check may each take."""
+    xid_classes: Annotated[dict[int, str], BeforeValidator(readers.read_xid_classes)] = {}
+    """Xid numbers, each with the kind that it is to have."""
+    patterns: Annotated[tuple[dict[str, str], ...], BeforeValidator(readers.read_patterns)] = ()
+    """More lines to recognise, each with a `pattern` and a `kind`."""
+    trust_user_lines: Switch = False
+    """Count lines that user space wrote into the kernel log, for drills."""
+    incident_seconds: Seconds = defaults.INCIDENT_SECONDS
+    """Hardware lines this close together on one GPU are one incident."""
+    app_incident_seconds: Seconds = defaults.APP_INCIDENT_SECONDS
+    """Application lines this close together on one GPU are one incident, unless their pids differ."""
+    probe_seconds: SecondsOrZero = defaults.PROBE_SECONDS
+    """How long nvidia-smi may take in a survey. 0 leaves it out."""
+    survey_limit_seconds: Seconds = 180
+    """How long the host's survey may take. After that it counts as silent."""
+    host_root: Text | None = None
+    """A folder on the host to treat as its root. Files and commands resolve only inside it."""
+
+    @field_validator("xid_classes", "patterns")
+    @classmethod
+    def _classifier_takes(cls, value: Any) -> Any:
+        try:
+            checked_xid_classes(value) if isinstance(value, dict) else checked_patterns(value)
+        except HostError as error:
+            raise ValueError(str(error)) from error
+        return value
+
+    @model_validator(mode="after")
+    def _ssh_link_is_declared(self) -> Self:
+        if self.ssh_link is not None and self.ssh_link not in self.links:
+            raise ValueError(f"{PREFIX}ssh_link is {self.ssh_link!r}, which is not one of {PREFIX}links; add it there")
+        return self
+
+    @model_validator(mode="after")
+    def _rungs_have_what_they_need(self) -> Self:
+        given = dict(self)
+        try:
+            if self.power != "none":
+                rung_settings.require(given, rung_settings.REQUIRED[self.power], f"{PREFIX}power: {self.power}")
+            if self.allow_reimage and rung_settings.method_of(given):
+                rung_settings.require_method(given)
+        except HostError as error:
+            raise ValueError(str(error)) from error
+        if self.can_be_power_cycled and self.scheduler in ("slurm", "flux") and not self.scheduler_host:
+            raise ValueError(f"a machine that has hung cannot ask its own scheduler; set {PREFIX}scheduler_host")
+        return self
+
+    @property
+    def can_be_power_cycled(self) -> bool:
+        return self.power != "none" and Action.POWER_CYCLE in self.ladder
+
+    def outside_controls(self) -> dict[str, tuple[object, bool]]:
+        """What reaches this machine from outside, by its setting, and whether it is used. No two can share one."""
+        method = rung_settings.method_of(dict(self)) if self.allow_reimage else None
+        by_bmc = self.power in ("redfish", "ipmi") or method == "redfish"
+        found = {
+            "node_name": ((self.scheduler, self.scheduler_host, self.scheduler_environment), self.scheduler != "none"),
+            "bmc_address": ((self.power_host, self.bmc_system, self.ipmi_arguments), by_bmc),
+            "power_off_command": (self.power_host, self.power == "command"),
+            "power_off_url": (self.power_host, self.power == "url"),
+            "boardctl_serial": (None, self.power == "boardctl" or method == "jetson"),
+            "jetson_usb_port": (self.flash_host, method == "jetson"),
+            "jetson_recovery_command": (self.flash_host, method == "jetson"),
+        }
+        return {
+            name: ((where, getattr(self, name)), is_used)
+            for name, (where, is_used) in found.items()
+            if getattr(self, name)
+        }
+
+    def not_set_up(self) -> dict[Action, str]:
+        reasons = {Action.POWER_CYCLE: f"{PREFIX}power is not set"} if self.power == "none" else {}
+        if not self.allow_reimage:
+            reasons[Action.REIMAGE] = f"{PREFIX}allow_reimage is off"
+        elif not (self.reimage or self.reimage_command or self.reimage_tasks):
+            reasons[Action.REIMAGE] = f"{PREFIX}reimage is not set"
+        return reasons
+
+    def links_of(self, interface: str | None) -> list[str]:
+        """A link that lists the interface wins over those that take every port."""
+        if interface is None and len(self.links) == 1:
+            return list(self.links)
+        port = port_of(interface or "")
+        listed = [link for link, names in self.links.items() if port in map(port_of, names)]
+        return listed or [link for link, names in self.links.items() if not names]
+
+    def links_carrying_ssh(self, interfaces: list[str]) -> list[str]:
+        """`interfaces` are those that a survey found SSH on, if it could tell."""
+        if self.ssh_link:
+            return [self.ssh_link]
+        if interfaces:
+            return list(dict.fromkeys(link for interface in interfaces for link in self.links_of(interface)))
+        return list(self.links) if len(self.links) == 1 else []
+
+    def _longest_burn_in(self) -> float:
+        loads = 2 if self.burn_in_gpu_burn else 1
+        checks = bool(self.burn_in_dcgm_level) + bool(self.burn_in_check_command)
+        waits = 2 * timeouts.BURN_IN_SETTLE_SECONDS + checks * self.burn_in_check_seconds
+        return loads * (self.burn_in_seconds + timeouts.BURN_IN_GRACE_SECONDS) + waits
+
+    def step_seconds(self, action: Action) -> float:
+        """The longest that a step can take, with room for Ansible itself."""
+        parts = sum(len(service.hosts) for service in self.services.values())
+        hooks = timeouts.DRAIN_HOOK_SECONDS + timeouts.WORKLOAD_STOP_SECONDS + parts * timeouts.SERVICE_COMMAND_SECONDS
+        longest = {
+            Action.DRAIN: hooks
+            + 3 * self.drain_wait_seconds
+            + 2 * (self.checkpoint_seconds + timeouts.DRAIN_TERM_SECONDS),
+            Action.GPU_RESET: 2 * timeouts.RESET_DEADLINES * self.reset_seconds,
+            Action.REBOOT: self.reboot_seconds,
+            Action.POWER_CYCLE: (self.power_off_seconds or defaults.SPARK_OFF_SECONDS)
+            + timeouts.POWER_SWITCHING_SECONDS
+            + self.reboot_seconds,
+            # The wait for the tree, the flash, the return, the provisioning.
+            Action.REIMAGE: 4 * self.reimage_seconds + 600,
+            Action.BURN_IN: self._longest_burn_in(),
+            Action.UNCORDON: hooks
+            + self.drain_wait_seconds
+            + sum(each.ready_seconds for each in self.services.values()),
+        }
+        return longest.get(action, 0) + 300
