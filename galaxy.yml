@@ -18,7 +18,7 @@ build_ignore:
   - benchmarks
   - constraints.txt
   - dist
-  - extensions
+  - molecule
   - pyproject.toml
   - scripts
   - src

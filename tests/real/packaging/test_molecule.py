@@ -6,7 +6,7 @@ import pytest
 
 from support.commands import BIN, PROJECT, execute
 
-SCENARIOS = PROJECT / "extensions" / "molecule"
+SCENARIOS = PROJECT / "molecule"
 
 
 @pytest.mark.parametrize("scenario", sorted(path.parent.name for path in SCENARIOS.glob("*/molecule.yml")))
