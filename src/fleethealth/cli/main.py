@@ -19,6 +19,7 @@ COMMAND_MODULES = {
     **dict.fromkeys(("hold", "release", "repair", "retire", "pause", "resume"), "decide"),
     "job": "job",
     "checkpoint": "checkpoint",
+    "state": "backup",
     "replay": "replay",
     "parse": "parse",
     "burn-in": "burn_in",

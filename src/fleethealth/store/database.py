@@ -20,6 +20,17 @@ PAGE = 2000
 _MIGRATIONS = Path(__file__).parent / "migrations"
 
 
+def upgrade(connection: Connection, to: str) -> None:
+    """Runs the migrations within the caller's transaction."""
+    # Alembic takes longer to import than a whole report takes to print.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, to)
+
+
 class Store:
     def __init__(self, backend: Backend, read_only: bool = False) -> None:
         self.backend = backend
@@ -144,11 +155,5 @@ class Store:
         with self._connection(write=False) as connection:
             if self._revision(connection) == to:
                 return
-        # Alembic takes longer to import than a whole report takes to print.
-        from alembic import command
-        from alembic.config import Config
-
         with self._connection(write=True) as connection:
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, to)
+            upgrade(connection, to)
