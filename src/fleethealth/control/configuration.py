@@ -1,9 +1,9 @@
 """The fleet's checked settings, and where its files are."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,22 @@ from fleethealth.notifications.channels import Channel, channels_of
 from fleethealth.store.backends import Backend, Sqlite, backend_for
 
 STATE_VARIABLE = "FLEETHEALTH_STATE"
+
+
+class _OnDemand(Mapping[str, dict[str, Any]]):
+    """A mapping whose values are made when they are first asked for."""
+
+    def __init__(self, names: Collection[str], make: Callable[[str], dict[str, Any]]) -> None:
+        self._names, self._make = names, cache(make)
+
+    def __getitem__(self, name: str) -> dict[str, Any]:
+        return self._make(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 @dataclass(frozen=True)
@@ -32,9 +48,9 @@ class Configuration:
         return [] if self.is_check else channels_of(self.policy.fleet, self.tickets, self.templates)
 
     @cached_property
-    def public_settings(self) -> dict[str, dict[str, Any]]:
+    def public_settings(self) -> Mapping[str, dict[str, Any]]:
         """Each machine's `role_settings` without its secrets, for surveys and jobs."""
-        return {name: {name: self._dump(name, SECRET_SETTINGS)} for name in self.policy.hosts}
+        return _OnDemand(self.policy.hosts, lambda name: {name: self._dump(name, SECRET_SETTINGS)})
 
     def role_settings(self, machine: str) -> dict[str, dict[str, Any]]:
         """The settings that were given, as the roles take them: the machine's, and its fellows' in a service."""

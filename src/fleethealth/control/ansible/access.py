@@ -1,5 +1,6 @@
 """How Ansible would reach each host, as its own configuration says. Only the inventory's reader calls this."""
 
+import functools
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -10,15 +11,43 @@ _SSH = ("ssh", "ansible.builtin.ssh")
 _LOCAL = ("local", "ansible.builtin.local")
 _SUDO = ("sudo", "ansible.builtin.sudo")
 
+_words = functools.cache(shlex.split)
 
-def _options(kind: str, plugin: str, variables: Mapping[str, Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+
+@functools.cache
+def _configured(name: str) -> Any:
     from ansible import constants
 
-    config = constants.config
-    given = {name: plain(variables[name]) for name in config.get_plugin_vars(kind, plugin) if name in variables}
-    keys = {name: value for name, value in keywords.items() if value is not None}
-    found: dict[str, Any] = plain(config.get_plugin_options(kind, plugin, keys=keys, variables=given))
-    return found
+    return plain(constants.config.get_config_value(name))
+
+
+class _Plugin:
+    """A plugin's options. Each is worked out once for the hosts that agree on its variables."""
+
+    def __init__(self, kind: str, name: str, keywords: Mapping[str, Any]) -> None:
+        from ansible import constants
+
+        self._config, self._plugin = constants.config, {"plugin_type": kind, "plugin_name": name}
+        self._keywords = {key: value for key, value in keywords.items() if value is not None}
+        definitions = self._config.get_configuration_definitions(kind, name)
+        self._variables = {
+            option: [each["name"] for each in definition.get("vars") or ()]
+            for option, definition in definitions.items()
+        }
+        self._names = list(dict.fromkeys(name for names in self._variables.values() for name in names))
+        self._known: dict[tuple[str, str], Any] = {}
+
+    def options(self, variables: Mapping[str, Any]) -> dict[str, Any]:
+        given = {name: plain(variables[name]) for name in self._names if name in variables}
+        found = {}
+        for option, names in self._variables.items():
+            own = {name: given[name] for name in names if name in given}
+            key = option, repr(own)
+            if key not in self._known:
+                value = self._config.get_config_value(option, keys=self._keywords, variables=own, **self._plugin)
+                self._known[key] = plain(value)
+            found[option] = self._known[key]
+        return found
 
 
 def _ssh_command(ssh: Mapping[str, Any]) -> list[str]:
@@ -32,38 +61,35 @@ def _ssh_command(ssh: Mapping[str, Any]) -> list[str]:
     }
     return [
         ssh["ssh_executable"],
-        *shlex.split(ssh["ssh_args"] or ""),
+        *_words(ssh["ssh_args"] or ""),
         *(f"-o{name}={value}" for name, value in own.items() if value),
-        *shlex.split(ssh["ssh_common_args"] or ""),
-        *shlex.split(ssh["ssh_extra_args"] or ""),
+        *_words(ssh["ssh_common_args"] or ""),
+        *_words(ssh["ssh_extra_args"] or ""),
     ]
 
 
-def _access(variables: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
-    from ansible import constants
+def _access(variables: Mapping[str, Any], flags: Mapping[str, Any], plugins: Mapping[str, _Plugin]) -> dict[str, Any]:
     from ansible.module_utils.parsing.convert_bool import boolean
 
     def setting(name: str) -> Any:
         return plain(variables.get(f"ansible_{name}", flags.get(name)))
 
-    ssh = _options("connection", "ssh", variables, {key: flags[key] for key in ("remote_user", "timeout")})
+    ssh = plugins["ssh"].options(variables)
     if setting("connection") not in (*_SSH, *_LOCAL):
         return {"problem": f"its connection is {setting('connection')}, not ssh"}
     if ssh.get("private_key"):
         return {"problem": "its key is in ansible_private_key, which only Ansible loads"}
-    python = setting("python_interpreter") or constants.config.get_config_value("INTERPRETER_PYTHON")
-    pythons = (
-        constants.config.get_config_value("INTERPRETER_PYTHON_FALLBACK") if python.startswith("auto") else [python]
-    )
-    access = {"pythons": plain(pythons)}
+    python = setting("python_interpreter") or _configured("INTERPRETER_PYTHON")
+    pythons = _configured("INTERPRETER_PYTHON_FALLBACK") if python.startswith("auto") else [python]
+    access = {"pythons": pythons}
     if setting("connection") in _SSH:
         access |= {"ssh": _ssh_command(ssh), "host": ssh["host"], "password": ssh["password"] or flags["password"]}
     if boolean(setting("become") or False):
         if setting("become_method") not in _SUDO:
             return {"problem": f"it becomes root by {setting('become_method')}, not sudo"}
-        sudo = _options("become", "sudo", variables, {"become_user": flags["become_user"]})
+        sudo = plugins["sudo"].options(variables)
         access |= {
-            "sudo": [*shlex.split(sudo["become_exe"]), *shlex.split(sudo["become_flags"] or "")],
+            "sudo": [*_words(sudo["become_exe"]), *_words(sudo["become_flags"] or "")],
             "become_user": sudo["become_user"] or "root",
             "become_password": sudo["become_pass"] or flags["become_password"],
         }
@@ -77,10 +103,14 @@ def collect_access(hostvars: Mapping[str, Any], hosts: list[str], flags: Mapping
     # Loading a plugin is what makes its options known.
     connection_loader.get("ssh", class_only=True)
     become_loader.get("sudo", class_only=True)
+    plugins = {
+        "ssh": _Plugin("connection", "ssh", {key: flags[key] for key in ("remote_user", "timeout")}),
+        "sudo": _Plugin("become", "sudo", {"become_user": flags["become_user"]}),
+    }
     found = {}
     for host in hosts:
         try:
-            found[host] = _access(hostvars[host], flags)
+            found[host] = _access(hostvars[host], flags, plugins)
         except Exception as error:  # Ansible's errors for templates and vaults have no public common class
             failure = failure_of(error, is_secret=True)
             found[host] = {"problem": f"its connection variables cannot be worked out: {failure}"}

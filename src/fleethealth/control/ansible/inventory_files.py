@@ -30,6 +30,10 @@ def _refusing() -> Iterator[None]:
         raise Refusal(error) from None
 
 
+def _stem(name: str) -> str:
+    return name.partition(".")[0].lower()
+
+
 class CheckingLoader(DataLoader):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
@@ -37,8 +41,22 @@ class CheckingLoader(DataLoader):  # type: ignore[misc]
         self.modified: dict[str, int] = {}
         self._is_reading_sources = False
         self._checked: set[str] = set()
+        self._stems: dict[str, set[str]] = {}
         # Why a source is not YAML, or not INI. It matters only if no format fits.
         self._mistakes: dict[tuple[str, str], str] = {}
+
+    def _has_entry_for(self, folder: str, name: str) -> bool:
+        """Errs towards yes, since a file system may ignore case and the form of accents."""
+        if folder not in self._stems:
+            try:
+                self._stems[folder] = {_stem(entry) for entry in os.listdir(self.path_dwim(folder))}
+            except OSError:
+                return True
+        return not name.isascii() or os.sep in name or _stem(name) in self._stems[folder]
+
+    def find_vars_files(self, path: str, name: str, *arguments: Any, **options: Any) -> Any:
+        """Ansible would try four names for each host."""
+        return super().find_vars_files(path, name, *arguments, **options) if self._has_entry_for(path, name) else []
 
     def _note(self, path: str) -> None:
         if path not in self.modified and os.path.isfile(path):

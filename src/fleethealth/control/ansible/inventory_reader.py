@@ -14,6 +14,7 @@ from typing import Any
 
 from fleethealth.control.ansible.access import collect_access
 from fleethealth.control.ansible.inventory_checks import Refusal
+from fleethealth.control.ansible.shortcuts import read_group_vars_once, take_shortcuts
 from fleethealth.control.ansible.stray_variables import (
     VARS_FOLDERS,
     StrayVariables,
@@ -33,11 +34,14 @@ def _resolve(request: dict[str, Any]) -> dict[str, Any]:
     from ansible.vars.hostvars import HostVars
     from ansible.vars.manager import VariableManager
 
+    from fleethealth.control.ansible.host_variables import HostVariables
     from fleethealth.control.ansible.inventory_files import CheckingLoader
 
     cli = PlaybookCLI(["ansible-playbook", *request["arguments"], "unused.yml"])
     cli.parse()
     init_plugin_loader()
+    take_shortcuts()
+    read_group_vars_once()
     options, loader = context.CLIARGS, CheckingLoader()
     stored = [name for name in (*constants.DEFAULT_VAULT_IDENTITY_LIST, *options["vault_ids"]) if not _is_prompt(name)]
     secrets = cli.setup_vault_secrets(
@@ -49,7 +53,7 @@ def _resolve(request: dict[str, Any]) -> dict[str, Any]:
 
     inventory = loader.read_inventory(options["inventory"])
     manager = VariableManager(loader, inventory, cli.version_info(gitinfo=False))
-    hostvars = HostVars(inventory, manager, loader)
+    hostvars = HostVariables(HostVars(inventory, manager, loader), loader)
     hosts = [host.name for host in inventory.get_hosts("all")]
 
     @functools.cache
@@ -93,7 +97,7 @@ def _is_prompt(vault_id: str) -> bool:
 
 
 def main() -> None:
-    gc.set_threshold(200000)  # it is short-lived, and collecting takes a fifth of its time
+    gc.set_threshold(2_000_000)  # it is short-lived, and collecting takes a fifth of its time
     request = json.load(sys.stdin)
     # Whatever Ansible or an inventory plugin prints is a warning.
     answer_descriptor = os.dup(1)
@@ -109,7 +113,7 @@ def main() -> None:
         first_line = str(error).partition("\n")[0]  # the rest can quote the files
         answer = {"error": f"the inventory cannot be read: {first_line}"}
     with open(answer_descriptor, "w", encoding="utf-8") as file:
-        json.dump(answer, file)
+        file.write(json.dumps(answer))  # `dump` would not use the encoder in C
 
 
 if __name__ == "__main__":

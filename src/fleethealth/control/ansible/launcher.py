@@ -9,6 +9,8 @@ import importlib
 import os
 import time
 
+from fleethealth.control.ansible.shortcuts import take_shortcuts
+
 # Its controller can die before this process has looked at who its parent is.
 ORPHAN_SECONDS = 120
 # What every play loads sooner or later.
@@ -32,6 +34,7 @@ def main() -> None:
     for name in _NEEDED if not os.path.exists(go) else ():
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
+    take_shortcuts()
     gc.freeze()
     gc.set_threshold(50000)
     gc.enable()

@@ -76,17 +76,17 @@ class Policy:
         prefix: str = PREFIX,
     ) -> Self:
         """`variables` has each host's settings, without their prefix. Every mistake is reported at once."""
-        mistakes: dict[str, list[str]] = {}
         fleets: dict[str, FleetSettings] = {}
         hosts: dict[str, HostSettings] = {}
+        fleet_keys, known = frozenset(FleetSettings.model_fields), _Validated(prefix)
         for name, given in variables.items():
-            for_fleet = {key: value for key, value in given.items() if key in FleetSettings.model_fields}
+            for_fleet = {key: value for key, value in given.items() if key in fleet_keys}
             for_host = {key: value for key, value in given.items() if key not in for_fleet}
-            fleet = _validated(FleetSettings, for_fleet, name, prefix, mistakes)
-            host = _validated(HostSettings, for_host, name, prefix, mistakes)
+            fleet = known.settings(FleetSettings, for_fleet, name)
+            host = known.settings(HostSettings, for_host, name)
             if fleet and host and host.managed:
                 fleets[name], hosts[name] = fleet, host
-        lines = [f"{mistake}{_where(names, len(variables))}" for mistake, names in mistakes.items()]
+        lines = [f"{mistake}{_where(names, len(variables))}" for mistake, names in known.mistakes.items()]
         lines = lines or _disagreements(fleets, prefix) or _shared_controls(hosts, prefix)
         named = {member for host in hosts.values() for service in host.services.values() for member in service.hosts}
         lines += [
@@ -130,22 +130,36 @@ def explain(error: Mapping[str, Any], known: list[str], prefix: str = "") -> str
     return f"{name}{shown}: {problem}"
 
 
-def _validated(
-    model: type[Any], given: Mapping[str, Any], host: str, prefix: str, mistakes: dict[str, list[str]]
-) -> Any:
-    try:
-        return model.model_validate(given)
-    except ValidationError as error:
-        for found in error.errors():
-            sentence = explain(found, list(FIELDS), prefix)
-            mistakes.setdefault(sentence, []).append(host)
-        return None
+class _Validated:
+    """Validates each distinct set of variables once. The hosts that have it share the frozen result."""
+
+    def __init__(self, prefix: str) -> None:
+        # Each mistake, and the hosts that have it.
+        self.mistakes: dict[str, list[str]] = {}
+        self._prefix = prefix
+        self._results: dict[tuple[type[Any], str], tuple[Any, list[str]]] = {}
+
+    def settings(self, model: type[Any], given: Mapping[str, Any], host: str) -> Any:
+        key = model, repr(given)  # which, unlike ==, tells 1 from true
+        if key not in self._results:
+            try:
+                self._results[key] = model.model_validate(given), []
+            except ValidationError as error:
+                self._results[key] = None, [explain(found, list(FIELDS), self._prefix) for found in error.errors()]
+        settings, sentences = self._results[key]
+        for sentence in sentences:
+            self.mistakes.setdefault(sentence, []).append(host)
+        return settings
 
 
 def _disagreements(fleets: Mapping[str, FleetSettings], prefix: str) -> list[str]:
-    lines, dumped = [], {host: settings.model_dump() for host, settings in fleets.items()}
+    # Hosts with the same variables share one object, and the first of them stands for all.
+    firsts: dict[int, str] = {}
+    for host, settings in fleets.items():
+        firsts.setdefault(id(settings), host)
+    lines, dumped = [], {host: fleets[host].model_dump() for host in firsts.values()}
     for key in FleetSettings.model_fields:
-        examples = {repr(dumped[host][key]): host for host in reversed(list(fleets))}
+        examples = {repr(dumped[host][key]): host for host in reversed(dumped)}
         if len(examples) > 1:
             shown = ("one thing", "another") if key in SECRET_SETTINGS else examples
             pairs = list(zip(shown, examples.values(), strict=False))[:2]
