@@ -32,6 +32,8 @@ state_option = click.option(
 def _slice(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
+    if text == "auto":
+        raise click.BadParameter("only `watch` stays to divide the fleet; give one pass a fixed slice, like 2/3")
     match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
     if not (match and 1 <= int(match[1]) <= int(match[2])):
         raise click.BadParameter("write it like 2/3, for the second of three slices")
@@ -39,6 +41,22 @@ def _slice(_context: click.Context, _option: click.Parameter, text: str | None) 
 
 
 slice_option = click.option("--slice", "part", metavar="I/N", callback=_slice, help="Only the Ith of N slices.")
+
+
+def _slice_or_auto(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | str | None:
+    try:
+        return text if text == "auto" else _slice(context, option, text)
+    except click.BadParameter as error:
+        raise click.BadParameter(f"{error.message}, or as auto") from None
+
+
+auto_slice_option = click.option(
+    "--slice",
+    "part",
+    metavar="I/N|auto",
+    callback=_slice_or_auto,
+    help="Only the Ith of N slices. With auto, the controllers of a store divide the fleet among themselves.",
+)
 
 
 def show(line: str, to_stderr: bool) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import click
 
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.lease import driver_name
-from fleethealth.cli.options import GetOptions, ansible_options, json_option, slice_option, state_option
+from fleethealth.cli.options import GetOptions, ansible_options, auto_slice_option, json_option, state_option
 from fleethealth.control.ansible.inventory import Inventory, load_inventory
 from fleethealth.control.ansible.runner import Ansible
 from fleethealth.control.controller import Controller
@@ -17,6 +17,7 @@ from fleethealth.core.engine import Driver
 from fleethealth.core.model import Event
 from fleethealth.display.presentation import date_and_time, event_line
 from fleethealth.drivers.watch.output import Output
+from fleethealth.store.backends import Sqlite
 from fleethealth.store.database import Store
 from fleethealth.text import counted, printable
 
@@ -34,14 +35,15 @@ def _allow_many_sockets() -> None:
 
 @click.command()
 @click.option("--listen", metavar="[ADDRESS:]PORT", help="Serve the report and the metrics; by default on loopback.")
-@slice_option
+@auto_slice_option
 @ansible_options
 @state_option
 @json_option
 def watch(
-    ansible: GetOptions, listen: str | None, part: tuple[int, int] | None, state: str | None, as_json: bool
+    ansible: GetOptions, listen: str | None, part: tuple[int, int] | str | None, state: str | None, as_json: bool
 ) -> None:
     """Follow every machine's log live, and judge and repair without end. SIGHUP reloads the inventory."""
+    from fleethealth.drivers.watch.auto_slice import AutoSlice
     from fleethealth.drivers.watch.watcher import Watcher
 
     def say(text: str) -> None:
@@ -62,7 +64,7 @@ def watch(
     stdout, stderr = Output(sys.stdout, on_loss), Output(sys.stderr, on_loss)
     for output in (stdout, stderr):
         click.get_current_context().call_on_close(output.close)
-    options = replace(ansible(), part=part)
+    options = replace(ansible(), part=part if isinstance(part, tuple) else None)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     _allow_many_sockets()
     inventory = load()
@@ -70,7 +72,10 @@ def watch(
     store.check()
     store.keep_connections()
     controller = Controller(store, inventory.configuration, Driver(driver_name(os.getpid())), on_event)
-    watcher = Watcher(controller, Ansible(options, inventory), inventory, say, load)
+    auto_slice = AutoSlice(store, controller.driver.name, say) if part == "auto" else None
+    if auto_slice and isinstance(store.backend, Sqlite):
+        say("the store is a SQLite file, so only controllers on this computer can share the fleet")
+    watcher = Watcher(controller, Ansible(options, inventory), inventory, say, load, auto_slice)
     signal.signal(signal.SIGHUP, lambda _number, _frame: watcher.reload())
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda _number, _frame: watcher.interrupt())

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Table, bindparam, func, literal, select, unio
 
 from fleethealth.core.model import Event, Fleet, Machine, Signal
 from fleethealth.store.backends import StoreError
+from fleethealth.store.members import Members
 from fleethealth.store.outbox import Outbox
 from fleethealth.store.schema import REVISION, batches, documents, events, machines, signals, version
 
@@ -39,6 +40,10 @@ class Records:
         elif stored[name] != body:
             self._connection.execute(_UPDATE[table], {"key": name, "body": body})
         stored[name] = body
+
+    @property
+    def members(self) -> Members:
+        return Members(self._connection)
 
     def identity(self) -> str:
         """Machines know a store's cordons and epochs by this."""

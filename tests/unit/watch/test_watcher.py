@@ -14,9 +14,15 @@ from fleethealth.control.ansible import lease_file
 from fleethealth.control.ansible.inventory import Access, Inventory
 from fleethealth.control.configuration import configure
 from fleethealth.control.controller import Controller
+from fleethealth.control.division import divide
 from fleethealth.core.engine import Driver
-from fleethealth.drivers.watch import stream, watcher
+from fleethealth.drivers.watch import auto_slice, edits, stream, watcher
+from fleethealth.drivers.watch.auto_slice import AutoSlice
 from fleethealth.drivers.watch.watcher import Watcher
+from fleethealth.lab.machine import Machine
+from fleethealth.store.backends import backend_for
+from fleethealth.store.database import Store
+from fleethealth.store.members import Member
 from support.commands import wait_until
 from support.hosts import Surveyor
 from support.lines import OFF_BUS, xid
@@ -39,7 +45,7 @@ class RecordedAnsible:
 
 
 class Watching:
-    def __init__(self, folder, machines, pythons=(), **settings):
+    def __init__(self, folder, machines, pythons=(), auto=None, **settings):
         common = {"mode": "cordon", "probe_seconds": 1, **settings}
         variables = {name: {**common, "host_root": str(machine.root)} for name, machine in machines.items()}
         self.state = folder / "state.db"
@@ -48,8 +54,11 @@ class Watching:
         inventory = Inventory(configuration, list(machines), [], [], [], "", access)
         self.inventory, self.load = inventory, lambda: inventory
         self.events, self.said, self.ansible = [], [], RecordedAnsible()
-        self.controller = Controller.open(configuration, Driver("watch"), self.events.append)
-        self.watcher = Watcher(self.controller, self.ansible, inventory, self.said.append, lambda: self.load())
+        self.controller = Controller.open(configuration, Driver(auto or "watch"), self.events.append)
+        self.slice = auto and AutoSlice(Store.open(configuration.state), auto, self.said.append)
+        self.watcher = Watcher(
+            self.controller, self.ansible, inventory, self.said.append, lambda: self.load(), self.slice
+        )
         self.thread = threading.Thread(target=self.watcher.run)
         self.thread.start()
 
@@ -80,6 +89,7 @@ def watch(tmp_path, monkeypatch):
     monkeypatch.setattr(lease_file, "memory_folder", lambda: str(tmp_path / "shm"))
     monkeypatch.setattr(watcher, "TURN_SECONDS", 0.1)
     monkeypatch.setattr(watcher, "GATHER_SECONDS", 0.02)
+    monkeypatch.setattr(auto_slice, "SYNC_SECONDS", 0.1)
     monkeypatch.setattr(watcher.gc, "freeze", lambda: None)
     yield start
     for watching in started:
@@ -229,3 +239,100 @@ def test_an_edited_inventory_is_read_before_the_next_step(watch, machine, tmp_pa
     watching.until(lambda: watching.ansible.orders)
     assert list(watching.ansible.orders[0]["settings"]["a"]["drain_waits_for"]) == ["vllm.service"]
     assert len(loads) == 1
+
+
+@pytest.fixture
+def pair(tmp_path):
+    """Two machines, of which the controller "one" keeps the first when "two" joins it."""
+    shares = divide(Member(driver, 1, 30, ("a", "b")) for driver in ("one", "two"))
+    return {name: Machine.create(tmp_path, name, "server") for name in (*shares["one"], *shares["two"])}
+
+
+def test_a_running_step_stays_with_its_owner_when_its_machine_moves(watch, pair):
+    kept, moved = pair
+    one = watch(pair, auto="one", cordon_cap="100%")
+    pair[moved].log([OFF_BUS])
+    one.until(lambda: one.ansible.orders)
+    two = watch(pair, auto="two", cordon_cap="100%")
+    one.until(lambda: one.times_said("two has joined; the fleet has 2 controllers, and this one takes 1 of 2"))
+    for machine in pair.values():
+        machine.log([xid(31, pid=7)])
+    two.until(lambda: any(event.type == "signal" for event in two.events))
+    one.until(lambda: [event.subject for event in one.events if event.type == "signal"] == [moved, kept])
+    assert (two.ansible.orders, lease.seconds_left(one.ansible.orders[0]["lease"]) > 0) == ([], True)
+
+    # It hands over at once, though it must wait for that step.
+    one.watcher.interrupt()
+    two.until(lambda: two.times_said("one has gone"))
+    pair[kept].log([OFF_BUS])
+    two.until(lambda: two.ansible.orders)
+    assert [[order["machine"] for order in each.ansible.orders] for each in (one, two)] == [[moved], [kept]]
+    assert one.thread.is_alive()
+
+
+def test_a_frozen_controller_loses_its_share_and_repeats_nothing_when_it_wakes(watch, pair, monkeypatch):
+    monkeypatch.setattr(auto_slice, "MIN_LEASE_SECONDS", 2)
+    monkeypatch.setattr(auto_slice, "GRACE_SECONDS", 0)
+    _kept, moved = pair
+    one, two = (watch(pair, auto=name, claim_seconds=2) for name in ("one", "two"))
+    one.until(lambda: one.times_said("two has joined"))
+    frozen, thawed = threading.Event(), threading.Event()
+    two.watcher._inbox.put(lambda: (frozen.set(), thawed.wait(60)))
+    try:
+        frozen.wait()
+        pair[moved].log([OFF_BUS])
+        one.until(lambda: one.ansible.orders)
+        joins = one.times_said("two has joined")
+    finally:
+        thawed.set()
+    one.until(lambda: one.times_said("two has joined") > joins)
+    pair[moved].log([xid(31, pid=7)])
+    two.until(lambda: any(event.type == "signal" for event in two.events))
+    signals = [[each.details["kind"] for each in side.events if each.type == "signal"] for side in (one, two)]
+    assert (signals, two.ansible.orders) == ([["off_bus"], ["app_fault"]], [])
+
+
+def test_the_backlogs_of_hosts_that_are_taken_over_are_one_batch(watch, tmp_path, monkeypatch):
+    machines = {name: Machine.create(tmp_path, name, "server") for name in "abcd"}
+    dead = AutoSlice(Store.open(backend_for(str(tmp_path / "state.db"))), "two", print)
+    dead.sync(list(machines), 600)
+    one = watch(machines, auto="one")
+    others, batches, take_surveys = set(machines) - set(one.slice.share), [], one.controller.take_surveys
+
+    def note_batch(surveys):
+        take_surveys(surveys)
+        batches.append({survey.machine for survey in surveys} & others)
+
+    monkeypatch.setattr(one.controller, "take_surveys", note_batch)
+    monkeypatch.setattr(watcher, "CONNECT_PACE_SECONDS", 1)
+    monkeypatch.setattr(watcher, "TAKEOVER_BATCH_SECONDS", 60)
+    for name in others:
+        machines[name].log([OFF_BUS])
+    dead.leave()
+    one.until(lambda: any(batches))
+    assert (len(others), next(filter(None, batches))) == (2, others)
+
+
+def test_a_controller_that_can_read_none_of_its_machines_leaves_them_to_the_others(watch, pair):
+    _kept, moved = pair
+    one = watch(pair, auto="one")
+    two = watch(pair, auto="two", pythons=dict.fromkeys(pair, "/no/python"))
+    two.until(lambda: two.times_said("none of its machines can be read"))
+    pair[moved].log([OFF_BUS])
+    one.until(lambda: one.ansible.orders)
+    assert two.slice.share == []
+
+
+def test_a_check_for_edits_looks_at_few_files_and_misses_none(tmp_path, monkeypatch):
+    (tmp_path / "host_vars").mkdir()
+    paths = [tmp_path / "hosts.yml", *(tmp_path / f"host_vars/n{number}.lab.yml" for number in range(1000))]
+    modified, looked_at = {str(path): None for path in paths}, []
+    found = edits.Edits(Inventory(None, [], [], [], [], "", {}, modified))
+    found.focus(["n999.lab"])
+    monkeypatch.setattr(edits, "modified_at", lambda path, stat=edits.modified_at: looked_at.append(path) or stat(path))
+    assert not found.has_unread() and len(looked_at) == 2 + edits.FILES_PER_CHECK
+    for path, checks in ((paths[0], 1), (paths[-1], 1), (paths[1], 5)):
+        path.touch()
+        assert any(found.has_unread() for _check in range(checks))
+        found.mark_read()
+        assert not any(found.has_unread() for _check in range(5))

@@ -63,6 +63,8 @@ class Feed:
         self.reported_at = self.surveyed_at = 0.0
         self.cordoned_by: str | None = None
         self.is_being_named = self.is_stuck = False
+        # Its last survey failed, and no report has come since.
+        self.is_unread = False
         self.held: list[Report] = []
         self._number, self._had_news = 0, False
         # The start that the follower has, with the cursor moved on to the end of what has been judged.
@@ -99,7 +101,7 @@ class Feed:
             return False
         survey = message["survey"]
         self.trouble, self.failures, self.cordoned_by = None, 0, message["cordoned_by"]
-        self.reported_at = survey["received_at"]
+        self.reported_at, self.is_unread = survey["received_at"], False
         unnamed = unnamed_faults(survey) if self.has_scheduler else []
         self.held.append(Report(survey, survey["received_at"] - message["took"], unnamed))
         hardware = (signal for signal in survey["signals"] if signal["kind"] in HARDWARE_KINDS)

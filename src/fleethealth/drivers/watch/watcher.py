@@ -23,7 +23,9 @@ from fleethealth.core.model import Outcome, Result, Step, Survey
 from fleethealth.core.model.jobs import JobOrder
 from fleethealth.core.settings.policy import Policy
 from fleethealth.drivers.stepping import Deliver, Stepper, claim_name
+from fleethealth.drivers.watch.auto_slice import AutoSlice
 from fleethealth.drivers.watch.early_cordon import can_have_head_start, cordon_now
+from fleethealth.drivers.watch.edits import Edits
 from fleethealth.drivers.watch.feed import Feed, follower_settings
 from fleethealth.drivers.watch.route import RefusedError, StreamError
 from fleethealth.drivers.watch.stream import Stream
@@ -37,8 +39,12 @@ TURN_SECONDS = 2
 GATHER_SECONDS = 0.3
 # At the start, the backlogs of all hosts are one batch, unless some take longer than this.
 FIRST_BATCH_SECONDS = 30
+# So are those of the hosts that it takes over, which have waited already.
+TAKEOVER_BATCH_SECONDS = 10
 CONNECT_PACE_SECONDS = 0.04
-METRICS_SECONDS = 10
+# The metrics are of the whole fleet. Those of a large one are written less often, to keep to this share of a core.
+METRICS_SECONDS, MAX_METRICS_SECONDS, METRICS_CPU_SHARE = 10, 60, 0.02
+COLLECT_SECONDS = 10
 HEAD_STARTS = 16
 # An edit can add a protection, so no step starts until it has been read, or for this long.
 MAX_RELOAD_SECONDS = 120
@@ -54,9 +60,13 @@ class Watcher(Stepper):
         inventory: Inventory,
         say: Callable[[str], None],
         load: Callable[[], Inventory],
+        auto_slice: AutoSlice | None = None,
     ) -> None:
         super().__init__(controller, ansible, inventory, say)
         self._inventory, self._load, self._systemd = inventory, load, Notifier()
+        self._auto_slice = auto_slice
+        # The inventory's selection, or its share of that. None until the first turn.
+        self._watched: list[str] | None = None
         self._feeds: dict[str, Feed] = {}
         # It acts only on machines that it has looked at itself. What the store says of the others may be old.
         self._heard: set[str] = set()
@@ -64,11 +74,17 @@ class Watcher(Stepper):
         self._surveyed: list[Survey] = []
         self._being_surveyed: set[str] = set()
         self._first_batch_by: float | None = time.monotonic() + FIRST_BATCH_SECONDS
-        self._turn_at = self._metrics_at = 0.0
+        # The hosts that it has taken over and not yet judged, and until when they wait for each other.
+        self._taken_over: set[str] = set()
+        self._takeover_batch_by = 0.0
+        # How often it has dropped what it had read. A survey from before that is dropped too.
+        self._fresh_starts = 0
+        self._turn_at = self._metrics_at = self._collect_at = 0.0
+        self._is_inventory_frozen = False
         self._reloads = 0
         self._reloaded: Inventory | None = None
-        # The edits that have been read or refused, and since when steps have waited for later ones.
-        self._edits: Mapping[str, int | None] = {}
+        self._edits = Edits(inventory)
+        # Since when steps have waited for an edit to be read.
         self._unread_since: float | None = None
         self._reloading_until = 0.0
         self._store_trouble: str | None = None
@@ -77,7 +93,6 @@ class Watcher(Stepper):
     def run(self) -> None:
         with self._at_work():
             self._adopt(self._inventory)
-            gc.freeze()
             self._systemd.tell("READY=1")
             try:
                 while not self._interruptions or self._running or (self._unrecorded and not self._store_trouble):
@@ -85,6 +100,8 @@ class Watcher(Stepper):
                     self._wait(max(self._turn_at - time.monotonic(), 0))
             finally:
                 self._systemd.tell("STOPPING=1")
+                if self._auto_slice:
+                    self._auto_slice.leave()
                 for feed in self._feeds.values():
                     feed.stream.close()
         with contextlib.suppress(StoreError):  # then the claims lapse
@@ -97,7 +114,8 @@ class Watcher(Stepper):
 
     def _start_reload(self) -> None:
         self._reloads += 1
-        number, self._edits = self._reloads, self._inventory.edited_files()
+        number = self._reloads
+        self._edits.mark_read()
         self._reloading_until = time.monotonic() + MAX_RELOAD_SECONDS
 
         def refuse(error: Exception) -> None:
@@ -133,21 +151,50 @@ class Watcher(Stepper):
 
     def _reload_if_edited(self) -> None:
         now = time.monotonic()
-        if now >= self._reloading_until and self._inventory.edited_files() != self._edits:
+        if now >= self._reloading_until and self._edits.has_unread():
             self._start_reload()
         self._unread_since = (self._unread_since or now) if now < self._reloading_until else None
 
     def _adopt(self, inventory: Inventory) -> None:
-        self._inventory, self._policy, self._edits = inventory, inventory.configuration.policy, {}
+        self._inventory, self._policy, self._edits = inventory, inventory.configuration.policy, Edits(inventory)
+        self._edits.focus(self._watched or ())
+        self._is_inventory_frozen = False
         self._heard.intersection_update(inventory.selected)
         driver = replace(self._controller.driver, lease_seconds=self._policy.fleet.claim_seconds, limit=self._heard)
         self._controller.reconfigure(inventory.configuration, driver)
         self._ansible.inventory, self._courier = inventory, self._controller.courier()
 
+    def _update_watched(self) -> list[str]:
+        """A host that passes to another controller gets no new step from this one. Its running step keeps its claim."""
+        watched = self._inventory.selected
+        if auto_slice := self._auto_slice:
+            if auto_slice.has_lapsed:  # within this turn
+                self._start_afresh()
+            if self._interruptions:
+                auto_slice.leave()
+            elif self._feeds and all(feed.is_unread for feed in self._feeds.values()):
+                auto_slice.stand_by()
+            auto_slice.sync(watched, self._policy.fleet.claim_seconds)
+            watched = auto_slice.share
+        if watched is not self._watched:
+            names = set(watched)
+            if auto_slice and self._first_batch_by is None and (gained := names.difference(self._watched or ())):
+                if not self._taken_over:
+                    self._takeover_batch_by = time.monotonic() + TAKEOVER_BATCH_SECONDS
+                self._taken_over |= gained
+            self._watched = watched
+            self._heard &= names
+            self._close_feeds(self._feeds.keys() - names)
+            self._edits.focus(names)
+        return watched
+
+    def _close_feeds(self, names: set[str]) -> None:
+        for name in names:
+            self._feeds.pop(name).stream.close()
+
     def _keep_feeds(self, starts: Orders) -> None:
         policy, opened = self._policy, 0
-        for name in self._feeds.keys() - starts.keys():
-            self._feeds.pop(name).stream.close()
+        self._close_feeds(self._feeds.keys() - starts.keys())
         for name, start in starts.items():
             host, feed = policy.hosts[name], self._feeds.get(name)
             wanted = self._inventory.access[name], follower_settings(host, policy.fleet.survey_seconds)
@@ -208,8 +255,12 @@ class Watcher(Stepper):
             self._turn_at = self._store_retry_at
             return
         try:
-            if self._urgent and self._first_batch_by is None:
-                urgent, self._urgent = (self._feeds[name] for name in self._urgent if name in self._feeds), set()
+            if self._auto_slice and self._auto_slice.has_lapsed:
+                self._start_afresh()
+                self._turn_at = 0
+            if self._first_batch_by is None and (names := self._urgent - self._taken_over):
+                self._urgent -= names
+                urgent = (self._feeds[name] for name in names if name in self._feeds)
                 self._judge([feed.release(self._policy, waits_for_names=False) for feed in urgent])
                 self._renew(and_start=self._may_start_steps())
                 self._hasten(GATHER_SECONDS)
@@ -224,11 +275,16 @@ class Watcher(Stepper):
     def _lose_store(self, error: StoreError) -> None:
         if not self._store_trouble:
             self._say(f"{error}; nothing is judged or started until it is back")
-        self._store_trouble, self._surveyed = str(error), []
+        self._store_trouble = str(error)
         # Not so long that the claims of running steps lapse for it.
         seconds = min(self._store_wait, self._policy.fleet.claim_seconds / 3)
         self._store_retry_at = self._turn_at = time.monotonic() + seconds
         self._store_wait = min(2 * self._store_wait, MAX_STORE_WAIT_SECONDS)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """After a time away from the store, each host is read again from its stored cursor before it is acted on."""
+        self._surveyed, self._fresh_starts = [], self._fresh_starts + 1
         self._heard.clear()
         for feed in self._feeds.values():
             feed.forget()
@@ -249,19 +305,21 @@ class Watcher(Stepper):
         if self._reloaded and all(step.machine in self._reloaded.configuration.policy.hosts for step in self._running):
             self._adopt(self._reloaded)
             self._reloaded = None
-            self._say(f"the inventory was reloaded, with {counted(len(self._inventory.selected), 'machine')} to watch")
+            machines = counted(len(self._inventory.selected), "machine")
+            self._say(f"the inventory was reloaded, with {machines} to {'divide' if self._auto_slice else 'watch'}")
             for feed in self._feeds.values():
                 feed.stream.hurry()
         if self._has_first_batch():
             surveyed, self._surveyed = self._surveyed, []
-            self._judge(
-                [feed.release(self._policy) for feed in self._feeds.values() if feed.name in self._inventory.access]
-            )
+            self._end_takeover_batch()
+            feeds = (feed for name, feed in self._feeds.items() if name not in self._taken_over)
+            self._judge([feed.release(self._policy) for feed in feeds if feed.name in self._inventory.access])
             self._judge([survey for survey in surveyed if survey.machine in self._inventory.access])
         self._reload_if_edited()
         self._renew(and_start=self._may_start_steps())
         self._give_up_unstarted()
-        starts = self._controller.survey_starts(self._inventory.selected)
+        # After a write, so that a controller which the store refuses does not keep its share.
+        starts = self._controller.survey_starts(self._update_watched())
         self._keep_feeds(starts)
         if not self._interruptions:
             self._ask_for_names()
@@ -270,20 +328,41 @@ class Watcher(Stepper):
             self._hasten(retry_at - time.time() if retry_at else TURN_SECONDS)
             self._survey_the_rest(starts, needs_survey)
         self._courier.nudge()
-        if time.monotonic() >= self._metrics_at:
-            self._metrics_at = time.monotonic() + METRICS_SECONDS
-            self._controller.write_metrics()
-            gc.collect()  # a closed connection is a cycle, which Python would keep for hours
+        self._write_metrics_if_due()
+        self._collect_garbage()
         self._controller.messages.clear()
         if self._store_trouble and self._has_stored_backlog():
             self._say("the store is back")
             self._store_trouble, self._store_wait = None, MIN_STORE_WAIT_SECONDS
 
+    def _write_metrics_if_due(self) -> None:
+        if time.monotonic() >= self._metrics_at:
+            began = time.thread_time()
+            self._controller.write_metrics()
+            rest = (time.thread_time() - began) / METRICS_CPU_SHARE
+            self._metrics_at = time.monotonic() + min(max(rest, METRICS_SECONDS), MAX_METRICS_SECONDS)
+
+    def _collect_garbage(self) -> None:
+        """A closed connection is a cycle, which Python would keep for hours. The search skips the inventory."""
+        if not self._is_inventory_frozen:
+            gc.unfreeze()
+            gc.collect()
+            gc.freeze()
+            self._is_inventory_frozen = True
+        elif time.monotonic() >= self._collect_at:
+            self._collect_at = time.monotonic() + COLLECT_SECONDS
+            gc.collect()
+
+    def _end_takeover_batch(self) -> None:
+        feeds = (self._feeds[name] for name in self._taken_over if name in self._feeds)
+        if time.monotonic() >= self._takeover_batch_by or all(feed.reported_at or feed.trouble for feed in feeds):
+            self._taken_over.clear()
+
     def _has_first_batch(self) -> bool:
         if self._first_batch_by is None:
             return True
         waiting = [feed for feed in self._feeds.values() if not (feed.reported_at or feed.trouble)]
-        if (waiting or (self._inventory.selected and not self._feeds)) and time.monotonic() < self._first_batch_by:
+        if (waiting or self._watched is None) and time.monotonic() < self._first_batch_by:
             return False
         self._first_batch_by = None
         streamed = sum(bool(feed.reported_at) for feed in self._feeds.values())
@@ -323,18 +402,21 @@ class Watcher(Stepper):
             if lane and (surveys_all or is_due) and not is_busy:
                 chosen = {feed.name: starts[feed.name] for feed in lane}
                 self._being_surveyed.update(chosen)
-                self._survey(chosen, partial(self._take_surveys, lane, chosen, began, self._policy))
+                self._survey(chosen, partial(self._take_surveys, lane, chosen, began, self._policy, self._fresh_starts))
 
-    def _take_surveys(self, feeds: list[Feed], starts: Orders, began: float, policy: Policy, results: Orders) -> None:
+    def _take_surveys(
+        self, feeds: list[Feed], starts: Orders, began: float, policy: Policy, fresh_starts: int, results: Orders
+    ) -> None:
         self._being_surveyed.difference_update(starts)
         self._turn_at = 0
-        for feed in feeds if not self._ansible.cancelled.is_set() else ():
+        for feed in feeds if fresh_starts == self._fresh_starts and not self._ansible.cancelled.is_set() else ():
             result = results.get(feed.name, {})
             survey = survey_from(feed.name, result, starts[feed.name]["cursor"], began, policy)
             survey.look.not_streamed_because, feed.surveyed_at = feed.trouble, began
             feed.is_stuck = bool(result.get("timedout"))
             if not (survey.look.error and feed.is_open and feed.reported_at > began):
                 self._surveyed.append(survey)
+                feed.is_unread = survey.look.error is not None
 
     def _carry_out(self, orders: Orders, deliver: Deliver) -> None:
         with ThreadPoolExecutor(HEAD_STARTS) as pool:
