@@ -1,5 +1,6 @@
 """`fleethealth watch` as a process of its own."""
 
+import json
 import signal
 import subprocess
 import threading
@@ -7,12 +8,21 @@ import threading
 from support.commands import BIN, wait_until
 
 
+def shares(lab):
+    """Each controller's machines under `--slice auto`."""
+    return {each["name"]: each["machines"] for each in json.loads(lab._report("status"))["controllers"]}
+
+
 class Watch:
+    # A wrapper. As on another computer, the others cannot see whether its process lives, and must wait for its lease.
+    ELSEWHERE = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
+
     def __init__(self, inventory, *arguments, wrapper=(), **options):
         argv = [*wrapper, BIN / "fleethealth", "watch", "-i", inventory, *arguments]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self.process = subprocess.Popen(argv, text=True, **pipes, **options)
         self.lines, self.heard = [], threading.Condition()
+        self._is_killed = False
         self._reader = threading.Thread(target=self._read)
         self._reader.start()
 
@@ -32,6 +42,11 @@ class Watch:
             assert self.heard.wait_for(found, seconds), f"no {text!r} in\n{''.join(self.lines[-40:])}"
         return found()
 
+    def kill(self):
+        self._is_killed = True
+        self.process.kill()
+        self._reader.join()
+
     def __enter__(self):
         try:
             wait_until(lambda: self.process.poll() is not None or any("watching" in line for line in self.lines))
@@ -48,4 +63,4 @@ class Watch:
         said = "".join(self.lines)
         if failure:
             print(said[-6000:])
-        assert failure or (status == 0 and "Traceback" not in said), said
+        assert failure or ((status == 0 or self._is_killed) and "Traceback" not in said), said
