@@ -11,6 +11,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils.kernel.descriptions import describe_survey
 from ..plugin_utils.naming import unnamed_faults, with_names
+from ..plugin_utils.quick_start import with_quick_start
 
 
 class ActionModule(ActionBase):
@@ -24,6 +25,10 @@ class ActionModule(ActionBase):
             result["received_at"] = time.time()
             result.update(findings=describe_survey(result), unnamed=unnamed_faults(result))
         return result
+
+    def _configure_module(self, *arguments: Any, **options: Any) -> tuple[Any, ...]:
+        built, *rest = super()._configure_module(*arguments, **options)
+        return (with_quick_start(built), *rest)
 
     def _amend(self, survey: Mapping[str, Any], answer: Mapping[str, Any]) -> dict[str, Any]:
         result = with_names(survey, answer)

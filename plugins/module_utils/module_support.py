@@ -8,13 +8,13 @@ from typing import Any, Callable, Mapping
 
 from ansible.module_utils.basic import AnsibleModule
 
+from .common.defaults import CHECKPOINT_SECONDS, DRAIN_WAIT_SECONDS
 from .common.errors import HostError
 from .common.timed_patterns import PatternTimeout
 from .common.values import as_argv, as_names, as_switch_or_path
 from .kernel.incidents import APP_INCIDENT_SECONDS, INCIDENT_SECONDS
 from .kernel.log_lines import Classifier
 from .kernel.log_reader import LogOptions
-from .schedulers.base import CHECKPOINT_SECONDS, DRAIN_WAIT_SECONDS
 from .session.ledger import Result, Session, Step
 from .system import interruptions
 from .system.host import NEEDS_ROOT, Host

@@ -9,7 +9,8 @@ middle of another line must never pass for a fault.
 from __future__ import annotations
 
 import re
-from typing import Any, Mapping, NamedTuple, Sequence
+from functools import cached_property
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from ..common.log_settings import checked_patterns, checked_xid_classes
 from .xid_catalog import CATALOG, UNKNOWN
@@ -30,48 +31,62 @@ class Line(NamedTuple):
     severity: str | None = None
 
 
-def _compile(pattern: str) -> re.Pattern[str]:
-    """Drivers differ in letter case, and so do the logs that people retype."""
-    return re.compile(pattern, re.I | re.S | re.A)
+class _Pattern:
+    """Compiled when it is first used, since a quiet survey needs none. It ignores case, in which drivers differ."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    @cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return re.compile(self._text, re.I | re.S | re.A)
+
+    @cached_property
+    def match(self) -> Callable[..., re.Match[str] | None]:
+        return self._compiled.match
+
+    @cached_property
+    def search(self) -> Callable[..., re.Match[str] | None]:
+        return self._compiled.search
 
 
 _ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}(?::[0-9a-f]{2})?"
-_XID = _compile(rf"NVRM: Xid \((?:PCI:)?({_ADDRESS})(?:\.\d)?(?: GPU-C?I:\d+){{0,2}}\): (\d{{1,5}})\b,? *(.*)")
-_PID = _compile(r"pid='?(\d{1,10}|<unknown>)'?(?:, *|$)")
-_TEXT_AFTER_NAME = _compile(r", (?:Ch |channel |Timeout |GPU |GSP |Graphics |Row |(?:Un)?contained|An unc|NVLink)")
+_XID = _Pattern(rf"NVRM: Xid \((?:PCI:)?({_ADDRESS})(?:\.\d)?(?: GPU-C?I:\d+){{0,2}}\): (\d{{1,5}})\b,? *(.*)")
+_PID = _Pattern(r"pid='?(\d{1,10}|<unknown>)'?(?:, *|$)")
+_TEXT_AFTER_NAME = _Pattern(r", (?:Ch |channel |Timeout |GPU |GSP |Graphics |Row |(?:Un)?contained|An unc|NVLink)")
 _TASK_NAME_LIMIT = 15
-_NEW_RECOVERY_ACTION = _compile(r" to 0x([0-9a-f]{1,8})(?: \(([^)]*))?")
+_NEW_RECOVERY_ACTION = _Pattern(r" to 0x([0-9a-f]{1,8})(?: \(([^)]*))?")
 # Drivers rename the actions and keep their numbers: 1 reset, 2 reboot, 3 drain P2P, 4 drain and reset.
 _REPAIRING_ACTIONS, _REBOOT_ACTION = (1, 2, 3, 4), 2
-_REPAIRING_NAME = _compile(r"reset|reboot|flr")
-_NOT_FATAL = _compile(r"\bnon-?fatal\b")
+_REPAIRING_NAME = _Pattern(r"reset|reboot|flr")
+_NOT_FATAL = _Pattern(r"\bnon-?fatal\b")
 _NVLINK_XIDS = (74, *range(144, 151))
 
-_RM_ADDRESS = _compile(rf"NVRM: (?:The NVIDIA )?GPU (?:at )?({_ADDRESS})")
+_RM_ADDRESS = _Pattern(rf"NVRM: (?:The NVIDIA )?GPU (?:at )?({_ADDRESS})")
 _RM_PATTERNS = (
-    (_compile(r"NVRM: GPU (?:at )?\S{1,20} (?:GPU )?has fallen off the bus"), "off_bus"),
-    (_compile(r"(?:NVRM: [^\n]*\n\s*){0,2}NVRM: fallen off the bus and"), "off_bus"),
-    (_compile(r"NVRM:? (?:GPU\d+ )?nv(?:Assert|Check)\w+: .*\[NV_ERR_GPU_IS_LOST\]"), "off_bus"),
+    (_Pattern(r"NVRM: GPU (?:at )?\S{1,20} (?:GPU )?has fallen off the bus"), "off_bus"),
+    (_Pattern(r"(?:NVRM: [^\n]*\n\s*){0,2}NVRM: fallen off the bus and"), "off_bus"),
+    (_Pattern(r"NVRM:? (?:GPU\d+ )?nv(?:Assert|Check)\w+: .*\[NV_ERR_GPU_IS_LOST\]"), "off_bus"),
     # Status 0x51 is "no memory" and 0x56 "not supported", as with missing firmware. Neither is the GPU's fault.
-    (_compile(r"NVRM: (?:GPU \S+ )?RmInitAdapter failed! \(0x\w+:0x5[16]:"), "info"),
-    (_compile(r"NVRM: (?:GPU \S+ )?RmInitAdapter failed!"), "gpu_hardware"),
-    (_compile(r"NVRM:? (?:GPU\d+ )?\w+: (?:Memory Subsystem Error|SEC2 secure boot partition timed)"), "gpu_hardware"),
-    (_compile(r"NVRM:? (?:GPU\d+ )?nv(?:Assert|Check)\w+: .*\[NV_ERR_RESET_REQUIRED\]"), "info"),
-    (_compile(r"NVRM: API mismatch"), "info"),
+    (_Pattern(r"NVRM: (?:GPU \S+ )?RmInitAdapter failed! \(0x\w+:0x5[16]:"), "info"),
+    (_Pattern(r"NVRM: (?:GPU \S+ )?RmInitAdapter failed!"), "gpu_hardware"),
+    (_Pattern(r"NVRM:? (?:GPU\d+ )?\w+: (?:Memory Subsystem Error|SEC2 secure boot partition timed)"), "gpu_hardware"),
+    (_Pattern(r"NVRM:? (?:GPU\d+ )?nv(?:Assert|Check)\w+: .*\[NV_ERR_RESET_REQUIRED\]"), "info"),
+    (_Pattern(r"NVRM: API mismatch"), "info"),
 )
-_NVSWITCH = _compile(r"nvidia-nvswitch\d+: SXid \([^)]*\): \d+, (Fatal)?")
+_NVSWITCH = _Pattern(r"nvidia-nvswitch\d+: SXid \([^)]*\): \d+, (Fatal)?")
 
-_NVGPU = _compile(
+_NVGPU = _Pattern(
     r"nvgpu: +(?:([0-9a-f]{8})\.\w+:? +)?(?:\w+:(?:\d+)? +)?(?:\[(ERR|WRN|DBG|INFO)\] *)?(.*)",
 )
-_NOTIFIER = _compile(r"error notifier set to (\d+) for ch \d+(?: owned by (.{1,15}))?")
+_NOTIFIER = _Pattern(r"error notifier set to (\d+) for ch \d+(?: owned by (.{1,15}))?")
 _REQUESTED_CHANNEL_RESET = "43"
 _NVGPU_PATTERNS = (
-    (_compile(r"GPU has disappeared from bus"), "off_bus"),
-    (_compile(r"ecc error count corrected: \d+, uncorrected|ecc counter"), None),
-    (_compile(r"sm_\w{1,60}_ecc_uncorrected|.{0,60}(?:ecc error uncorrected|uncorrected ecc )"), "memory_ecc"),
+    (_Pattern(r"GPU has disappeared from bus"), "off_bus"),
+    (_Pattern(r"ecc error count corrected: \d+, uncorrected|ecc counter"), None),
+    (_Pattern(r"sm_\w{1,60}_ecc_uncorrected|.{0,60}(?:ecc error uncorrected|uncorrected ecc )"), "memory_ecc"),
     (
-        _compile(
+        _Pattern(
             r"Entering SW Quiesce|(?:\S+ )?SW quiesce (?:requested|thread running)|Rebooting system"
             r"|ACR bootstrap failed|Bootstrap HS ACR failed|Failed initialization for:|flcn-\d+: HS ucode boot failed"
             r"|LSF Load failed|Unable to recover GR falcon"
@@ -79,7 +94,7 @@ _NVGPU_PATTERNS = (
         "gpu_hardware",
     ),
     (
-        _compile(
+        _Pattern(
             r"page fault error|\[MMU FAULT\]|mmu fault (?:id=|on engine)|(?:TSG|channel) \d+ generated a mmu fault"
             r"|sm machine check err|(?:Host pfifo |fifo )?ctxsw timeout error|Job on channel \d+ timed out"
             r"|preempt timed out for tsgid"
@@ -93,14 +108,14 @@ _INTERFACE = r"(?![0-9a-f]{6,}\.|host\d|pci)([a-z][\w.@-]{0,14})"
 _DEVICE = rf"[\w-]{{1,40}}(?: \S{{1,60}})? {_INTERFACE}: "
 _STATE = r"(?:NIC )?link (?:is )?(up|down)\b"
 _LINK_PATTERNS = (
-    _compile(rf"{_DEVICE}(?:igb: \S+ )?{_STATE}"),
-    _compile(rf"(?!pci)[\w-]{{1,40}}: {_INTERFACE}(?:: | (?=NIC)){_STATE}"),
-    _compile(rf"((?:eth|en|mgbe)\w{{1,12}}): {_STATE}"),
-    _compile(rf"{_DEVICE}carrier (on|off)\b"),
-    _compile(rf"{_DEVICE}Port: \d+ Link (ACTIVE|DOWN)\b"),
+    _Pattern(rf"{_DEVICE}(?:igb: \S+ )?{_STATE}"),
+    _Pattern(rf"(?!pci)[\w-]{{1,40}}: {_INTERFACE}(?:: | (?=NIC)){_STATE}"),
+    _Pattern(rf"((?:eth|en|mgbe)\w{{1,12}}): {_STATE}"),
+    _Pattern(rf"{_DEVICE}carrier (on|off)\b"),
+    _Pattern(rf"{_DEVICE}Port: \d+ Link (ACTIVE|DOWN)\b"),
 )
-_ATLANTIC = _compile(rf"(?:{_DEVICE})?atlantic: link change old (\d+) new (\d+)")
-_NIC_LOST = _compile(
+_ATLANTIC = _Pattern(rf"(?:{_DEVICE})?atlantic: link change old (\d+) new (\d+)")
+_NIC_LOST = _Pattern(
     r"mlx5_core \S+: (?:mlx5_pci_err_detected.* Enter|\S+ \d+\): (?:PCI slot is unavailable|Fatal error 1 detected))"
     rf"|(?:igb|igc|ixgbe) \S+?(?: {_INTERFACE})?(?: \([\w ]+\))*: (?:PCIe link lost|Adapter removed)"
 )

@@ -1,9 +1,11 @@
 """The entry point. A command's module is imported only when it is used, so `parse` does not pay for the store."""
 
+import gc
 import importlib
 import os
 import re
 import sys
+from types import ModuleType
 
 import click
 
@@ -35,6 +37,18 @@ def _fill_closed_streams() -> None:
     os.close(descriptor)
 
 
+def _load(name: str) -> ModuleType:
+    """What an import makes lives for good, so the collector need not walk it, meanwhile or later."""
+    if name not in sys.modules:
+        gc.disable()
+        try:
+            importlib.import_module(name)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return sys.modules[name]
+
+
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMAND_MODULES)
@@ -42,9 +56,18 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMAND_MODULES:
             return None
-        module = importlib.import_module(f"fleethealth.cli.{COMMAND_MODULES[cmd_name]}")
+        module = _load(f"fleethealth.cli.{COMMAND_MODULES[cmd_name]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in ("run", "watch") and not ctx.resilient_parsing:
+            from fleethealth.control.ansible.reader_process import started_early
+
+            ctx.with_resource(started_early())
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
         _fill_closed_streams()

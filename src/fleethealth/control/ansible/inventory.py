@@ -1,12 +1,13 @@
 """The user's Ansible options, and the fleet that they name."""
 
 import json
-import os
 import re
 import subprocess
 import sys
 from dataclasses import dataclass, field
 
+from fleethealth.control.ansible.reader_process import ansible_environment as ansible_environment
+from fleethealth.control.ansible.reader_process import ask_reader
 from fleethealth.control.ansible.stray_variables import modified_at
 from fleethealth.control.configuration import Configuration, configure
 from fleethealth.core.settings import PUBLIC_SETTINGS
@@ -65,17 +66,6 @@ class Inventory:
         return {path: now for path, at in self.modified.items() if (now := modified_at(path)) != at}
 
 
-def ansible_environment() -> dict[str, str]:
-    environment = dict(
-        os.environ, ANSIBLE_NOCOLOR="1", ANSIBLE_FORCE_COLOR="0", ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED="1"
-    )
-    # cron sets no locale, and Ansible will not start without UTF-8.
-    locale = next((os.environ[name] for name in ("LC_ALL", "LC_CTYPE", "LANG") if os.environ.get(name)), "")
-    if "utf" not in locale.lower():
-        environment["LC_ALL"] = "C.UTF-8"
-    return environment
-
-
 def configured_sources() -> list[str]:
     """The inventories that ansible.cfg or ANSIBLE_INVENTORY names."""
     dump = subprocess.run(
@@ -100,14 +90,7 @@ def load_inventory(options: AnsibleOptions, state: str | None = None, with_acces
         "vault_passwords": options.vault_passwords,
         "passwords": [options.connection_password, options.become_password] if with_access else None,
     }
-    reader = subprocess.run(
-        [sys.executable, "-P", "-Wignore", "-m", "fleethealth.control.ansible.inventory_reader"],
-        input=json.dumps(request),
-        env=ansible_environment(),
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
+    reader = ask_reader(json.dumps(request))
     # Never shown, since it can hold passwords. A reader that was killed may have left half of it.
     last_line = reader.stdout.rpartition("\n")[2] if reader.returncode == 0 else ""
     answer = json.loads(last_line or '{"error": "Ansible could not start"}')

@@ -6,6 +6,7 @@ The request comes as JSON on standard input, and the answer goes to standard out
 
 import functools
 import gc
+import importlib
 import json
 import os
 import sys
@@ -98,7 +99,6 @@ def _is_prompt(vault_id: str) -> bool:
 
 def main() -> None:
     gc.set_threshold(2_000_000)  # it is short-lived, and collecting takes a fifth of its time
-    request = json.load(sys.stdin)
     # Whatever Ansible or an inventory plugin prints is a warning.
     answer_descriptor = os.dup(1)
     os.dup2(2, 1)
@@ -106,12 +106,14 @@ def main() -> None:
     for name in [name for name in sys.modules if name.partition(".")[0] == "ansible_collections"]:
         del sys.modules[name]
     try:
-        answer = _resolve(request)
+        importlib.import_module("ansible.cli.playbook")  # first, since the request may be some time in coming
+        answer = _resolve(json.load(sys.stdin))
     except (InputError, Refusal) as error:
         answer = {"error": str(error)}
     except Exception as error:  # whatever Ansible or an inventory plugin raises is about the user's files
         first_line = str(error).partition("\n")[0]  # the rest can quote the files
         answer = {"error": f"the inventory cannot be read: {first_line}"}
+    gc.freeze()  # or all of it is walked once more on the way out
     with open(answer_descriptor, "w", encoding="utf-8") as file:
         file.write(json.dumps(answer))  # `dump` would not use the encoder in C
 
