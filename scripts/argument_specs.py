@@ -67,11 +67,14 @@ def specs_of(role: Path) -> str:
     if "fleethealth.gpu.scheduler\n" in text:
         text += (ROLES / "scheduler/tasks/main.yml").read_text()
     options = {PREFIX + name: _option(name) for name in _settings_in(text)}
+    for name, old in setting_readers.OLD_NAMES.items():
+        if PREFIX + name in options:
+            options[PREFIX + old] = {**_option(name), "description": f"The old name of C({PREFIX}{name})."}
     if f"{role.name}_reason" in text:
         options[f"{role.name}_reason"] = {"type": "str", "description": "Why. It is recorded on the machine."}
     summary = yaml.safe_load((role / "meta/main.yml").read_text())["galaxy_info"]["description"]
     specs = {"argument_specs": {"main": {"short_description": summary, "options": options}}}
-    return "---\n# Written by `make docs` from src/fleethealth/core/settings.py.\n" + yaml.safe_dump(
+    return "---\n# Written by `make docs` from src/fleethealth/core/settings.\n" + yaml.safe_dump(
         specs, sort_keys=False, width=110
     )
 

@@ -4,6 +4,7 @@ import json
 
 from pydantic import BaseModel
 
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.setting_readers import OLD_NAMES
 from fleethealth import PREFIX
 from fleethealth.control.ansible import inventory_checks as limits
 from fleethealth.core.settings import SECRET_SETTINGS, FleetSettings, HostSettings
@@ -11,7 +12,7 @@ from fleethealth.core.settings import SECRET_SETTINGS, FleetSettings, HostSettin
 INTRODUCTION = f"""\
 # Settings
 
-<!-- Written by `make docs` from src/fleethealth/core/settings.py. -->
+<!-- Written by `make docs` from src/fleethealth/core/settings. -->
 
 Settings are inventory variables, and there is no other configuration. `fleethealth` and the playbook `remediate` check
 them all before touching a machine, and refuse a name that they do not know.
@@ -68,7 +69,8 @@ def table(title: str, model: type[BaseModel]) -> str:
     for name, field in model.model_fields.items():
         default = "none" if field.default in ((), {}) else f"`{json.dumps(field.default).replace(chr(34), '')}`"
         default = "unset" if field.default is None else default.replace("|", r"\|")
-        rows.append(f"| `{PREFIX}{name}`{' *' * (name in SECRET_SETTINGS)} | {default} | {field.description} |")
+        meaning = f"{field.description} Also `{PREFIX}{OLD_NAMES[name]}`." if name in OLD_NAMES else field.description
+        rows.append(f"| `{PREFIX}{name}`{' *' * (name in SECRET_SETTINGS)} | {default} | {meaning} |")
     return "\n".join(rows)
 
 

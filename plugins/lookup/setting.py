@@ -49,9 +49,12 @@ from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
 from ..plugin_utils.role_settings import SETTINGS, resolve
+from ..plugin_utils.setting_readers import OLD_NAMES, require_agreement
 from ..plugin_utils.variable_values import failure_of, is_omitted, plain
 
 PREFIX = "fleethealth_"
+_NEW_NAMES = {old: new for new, old in OLD_NAMES.items()}
+_UNSET = object()
 
 
 def _checked_settings(machine: str) -> Mapping[str, Mapping[str, Any]]:
@@ -69,6 +72,7 @@ class LookupModule(LookupBase):  # type: ignore[misc]
         values = []
         for term in terms:
             name = term.removeprefix(PREFIX)
+            name = _NEW_NAMES.get(name, name)
             if name not in SETTINGS:
                 raise AnsibleError(f"{term} is no setting of a role; correct its name")
             if checked is not None:
@@ -79,14 +83,26 @@ class LookupModule(LookupBase):  # type: ignore[misc]
         return values
 
     def _read(self, name: str, host: str, variables: Mapping[str, Any]) -> Any:
-        variable, setting = PREFIX + name, SETTINGS[name]
+        value = self._read_variable(name, PREFIX + name, host, variables)
+        old = self._read_variable(name, PREFIX + OLD_NAMES[name], host, variables) if name in OLD_NAMES else _UNSET
+        if old is _UNSET:
+            return SETTINGS[name]["default"] if value is _UNSET else value
+        if value is not _UNSET:
+            try:
+                require_agreement(PREFIX + name, value, PREFIX + OLD_NAMES[name], old)
+            except ValueError as error:
+                raise AnsibleError(f"on {host}, {error}") from None
+        return old
+
+    def _read_variable(self, name: str, variable: str, host: str, variables: Mapping[str, Any]) -> Any:
+        setting = SETTINGS[name]
         if variable not in variables:
-            return setting["default"]
+            return _UNSET
         try:
             given = plain(self._templar.template(variables[variable]))
         except Exception as error:  # Ansible's errors for templates and vaults have no public common class
             if is_omitted(error):
-                return setting["default"]
+                return _UNSET
             problem = f" cannot be worked out: {failure_of(error, setting['secret'])}"
         else:
             try:

@@ -30,14 +30,17 @@ options:
     description: A program to run in place of the built-in worker. The manual gives what it reads and prints.
     type: raw
     default: []
-  least_mhz:
+  min_mhz:
+    aliases: [least_mhz]
     description: Fail if the median clock under load is lower. By default 1400 on a Spark, and none elsewhere.
     type: float
-  least_share:
+  min_share:
+    aliases: [least_share]
     description: Fail if throughput is under this share of the machine's last pass in the same power mode.
     type: float
     default: 0.75
-  most_celsius:
+  max_celsius:
+    aliases: [most_celsius]
     description: Stop at this temperature. By default 90, or 95 on a Jetson or Spark.
     type: float
   expected_gpus:
@@ -97,9 +100,9 @@ OWN_OPTIONS: dict[str, dict[str, Any]] = {
     **COMMAND_OPTIONS,
     "ptx": {"type": "dict", "no_log": True},  # or all of it would go to syslog
     "seconds": {"type": "float", "default": Options.seconds},
-    "least_mhz": {"type": "float"},
-    "least_share": {"type": "float", "default": Options.least_share},
-    "most_celsius": {"type": "float"},
+    "min_mhz": {"type": "float", "aliases": ["least_mhz"]},
+    "min_share": {"type": "float", "default": Options.least_share, "aliases": ["least_share"]},
+    "max_celsius": {"type": "float", "aliases": ["most_celsius"]},
     "expected_gpus": {"type": "int", "default": 0},
     "equipment": {"type": "dict"},
     "gpu_burn": {"type": "str"},
@@ -110,7 +113,9 @@ OWN_OPTIONS: dict[str, dict[str, Any]] = {
 
 
 def act(session: Session, params: Mapping[str, Any]) -> Result:
-    return burn_in(session, log_options(params), Options(**{name: params[name] for name in OWN_OPTIONS}))
+    # `Options` knows those that have an alias by that.
+    options = {option.get("aliases", [name])[0]: params[name] for name, option in OWN_OPTIONS.items()}
+    return burn_in(session, log_options(params), Options(**options))
 
 
 def main() -> None:

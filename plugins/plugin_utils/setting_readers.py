@@ -17,10 +17,24 @@ from ..module_utils.common.values import as_argv, as_names, as_switch_or_path
 Reader = Callable[[Any], Any]
 
 RUNGS = ("gpu_reset", "reboot", "power_cycle", "reimage")
+# Each setting that has an older name, which still works.
+OLD_NAMES = {
+    "burn_in_min_mhz": "burn_in_least_mhz",
+    "burn_in_min_share": "burn_in_least_share",
+    "burn_in_max_celsius": "burn_in_most_celsius",
+}
 _SWITCHES = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0"), False),
 }
+
+
+def require_agreement(name: str, value: object, old_name: str, old_value: object) -> None:
+    """For a number that is given under both its names."""
+    with contextlib.suppress(ValueError):
+        value, old_value = read_number(value), read_number(old_value)
+    if value != old_value:
+        raise ValueError(f"{old_name} is the old name of {name}, and the two differ; remove {old_name}")
 
 
 def read_switch(value: object) -> bool:

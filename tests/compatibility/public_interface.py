@@ -83,6 +83,9 @@ def parameters(value):
             name = f"#{position}" if each.kind is each.POSITIONAL_ONLY else each.name
             place = {} if each.kind is each.KEYWORD_ONLY else {"position": position}
             described[name] = {"required": each.default is each.empty, **place}
+    # A pydantic model takes each of a field's aliases, and its signature shows one.
+    for name, field in getattr(value, "__pydantic_fields__", {}).items():
+        described |= dict.fromkeys(getattr(field.validation_alias, "choices", ()), described[name])
     return described
 
 

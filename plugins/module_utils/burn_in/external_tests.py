@@ -16,7 +16,7 @@ from ..system.private_commands import describe_privately
 from .cuda.memory import MIB, shared_allowance
 
 CHECK_SECONDS = defaults.BURN_IN_CHECK_SECONDS
-_GPU_BURN_LEAST_MIB = 768
+_GPU_BURN_MIN_MIB = 768
 _DCGM_ISOLATE = 205
 # Of DCGM's checks of the installation, only these are about the hardware.
 _DEPLOYMENT_FAULT = re.compile(r"retire|remap|inforom|sram threshold (?:for|exceed)", re.I)
@@ -30,7 +30,7 @@ def gpu_burn(host: Host, facts: Mapping[str, Any], program: str, seconds: float)
     argv = [program, str(max(int(seconds), 10))]
     if facts["unified_memory"]:
         allowance = shared_allowance(host.root)[0] // MIB
-        if allowance <= _GPU_BURN_LEAST_MIB:
+        if allowance <= _GPU_BURN_MIN_MIB:
             raise HostError("too little memory is free for gpu-burn")
         argv[1:1] = ["-m", str(allowance)]
     # It looks for its kernel in the working folder.

@@ -26,7 +26,7 @@ from .worker_process import GpuFault, Load, Watcher
 BURN_IN_SECONDS = defaults.BURN_IN_SECONDS
 GRACE_SECONDS = timeouts.BURN_IN_GRACE_SECONDS
 SETTLE_SECONDS = timeouts.BURN_IN_SETTLE_SECONDS
-MOST_CELSIUS, MOST_CELSIUS_INTEGRATED = 90, 95
+MAX_CELSIUS, MAX_CELSIUS_INTEGRATED = 90, 95
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Options:
     seconds: float = BURN_IN_SECONDS
     command: Sequence[str] = ()
     least_mhz: float | None = None
-    least_share: float = thresholds.LEAST_SHARE
+    least_share: float = thresholds.MIN_SHARE
     most_celsius: float | None = None
     expected_gpus: int = 0
     equipment: Mapping[str, Any] | None = None
@@ -59,7 +59,7 @@ def _require(fault: str | None) -> None:
 class BurnIn:
     def __init__(self, host: Host, options: Options, watcher: Watcher | None = None) -> None:
         self._host, self._options, self._facts = host, options, read_gpu_facts(host)
-        limit = MOST_CELSIUS_INTEGRATED if self._facts["unified_memory"] else MOST_CELSIUS
+        limit = MAX_CELSIUS_INTEGRATED if self._facts["unified_memory"] else MAX_CELSIUS
         self._load = Load(host, self._facts, options.most_celsius or limit, watcher)
         self._gpus: list[dict[str, Any]] = []
 
@@ -106,9 +106,7 @@ class BurnIn:
         if not options.shared:
             # Someone else's worker need not say when the GPU is under load.
             by_default = (
-                thresholds.SPARK_LEAST_MHZ
-                if platform == "spark" and (self._load.loaded_at or not options.command)
-                else 0
+                thresholds.SPARK_MIN_MHZ if platform == "spark" and (self._load.loaded_at or not options.command) else 0
             )
             _require(
                 thresholds.under_clock(

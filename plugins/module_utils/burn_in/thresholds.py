@@ -15,8 +15,8 @@ from ..system.host import Host
 
 LAST_PASS_FILE = f"{FOLDER}/burn_in.json"
 # A healthy Spark runs at about 2,300 MHz under load, and a stuck one at 500 to 800.
-SPARK_LEAST_MHZ = 1400
-LEAST_SHARE = defaults.BURN_IN_MIN_SHARE
+SPARK_MIN_MHZ = 1400
+MIN_SHARE = defaults.BURN_IN_MIN_SHARE
 
 
 def _label(gpu: Mapping[str, Any]) -> str:
@@ -28,7 +28,7 @@ def under_clock(gpus: Sequence[Mapping[str, Any]], least_mhz: float, platform: s
         if gpu["mhz"] is None:
             raise HostError(
                 f"the clock of {_label(gpu)} could not be read under load; check nvidia-smi, test for longer, "
-                "or set fleethealth_burn_in_least_mhz to 0"
+                "or set fleethealth_burn_in_min_mhz to 0"
             )
         if gpu["mhz"] < least_mhz:
             cure = (

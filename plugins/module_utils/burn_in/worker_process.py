@@ -19,7 +19,7 @@ from ..system import bundle
 from ..system.host import Host
 from .cuda import worker
 
-LEAST_GAP_SECONDS = 0.4
+MIN_GAP_SECONDS = 0.4
 # For a worker that is told to stop, to let its launches end.
 STOP_SECONDS = 10
 # A worker that has reported this lately is slow, not hung.
@@ -58,7 +58,7 @@ class Load:
         if report.get("under_load"):
             self.loaded_at.append(report["at"])
         began = self._host.uptime()
-        if self._samples and began - self._samples[-1][1] < LEAST_GAP_SECONDS:
+        if self._samples and began - self._samples[-1][1] < MIN_GAP_SECONDS:
             return  # reports that queued up behind a slow reading
         readings = read_sensors(self._host, self._facts)
         self._samples.append((began, self._host.uptime(), readings))

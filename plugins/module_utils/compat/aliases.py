@@ -68,8 +68,12 @@ MOVED = {
     "xid_catalog": "kernel.xid_catalog",
 }
 RENAMED = {
+    "cuda_memory": {"LEAST_SHARED": "MIN_SHARED"},
     "fleet_survey": {"Surroundings": "SlowProbes", "look_around": "run_slow_probes", "read_on": "survey_since"},
-    "incidents": {"Collapser": "IncidentMerger"},
+    "floors": {"LEAST_SHARE": "MIN_SHARE", "SPARK_LEAST_MHZ": "SPARK_MIN_MHZ"},
+    "gpu_check": {"MOST_CELSIUS": "MAX_CELSIUS", "MOST_CELSIUS_INTEGRATED": "MAX_CELSIUS_INTEGRATED"},
+    "gpu_load": {"LEAST_GAP_SECONDS": "MIN_GAP_SECONDS"},
+    "incidents": {"Collapser": "IncidentMerger", "MOST_INCIDENTS": "MAX_INCIDENTS"},
     "installers": {
         "Installer.is_the_roles": "is_run_by_role",
         "TasksInstaller.is_the_roles": "is_run_by_role",

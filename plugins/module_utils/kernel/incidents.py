@@ -19,7 +19,7 @@ from .log_lines import Line
 
 INCIDENT_SECONDS = defaults.INCIDENT_SECONDS
 APP_INCIDENT_SECONDS = defaults.APP_INCIDENT_SECONDS
-MOST_INCIDENTS = 100
+MAX_INCIDENTS = 100
 KEPT_LINES = 6
 KEPT_LINE_LENGTH = 400
 KEPT_XIDS = 16
@@ -62,7 +62,7 @@ class IncidentMerger:
         state: Mapping[str, Any] | None = None,
         incident_seconds: float = INCIDENT_SECONDS,
         app_incident_seconds: float = APP_INCIDENT_SECONDS,
-        limit: int = MOST_INCIDENTS,
+        limit: int = MAX_INCIDENTS,
     ) -> None:
         """Past `limit` incidents of one family, later lines join the latest one however far apart they are."""
         self._windows = {"app": app_incident_seconds}

@@ -16,7 +16,7 @@ from ..common.log_order import compact, is_same_boot, is_stamped_ahead, precedes
 from ..occupancy.job_identity import Attributor, Tenant
 from ..system import journald
 from ..system.host import NEEDS_ROOT, Host
-from .incidents import APP_INCIDENT_SECONDS, INCIDENT_SECONDS, MOST_INCIDENTS, Incident, IncidentMerger
+from .incidents import APP_INCIDENT_SECONDS, INCIDENT_SECONDS, MAX_INCIDENTS, Incident, IncidentMerger
 from .log_lines import Classifier
 from .log_sources import Loss, Record, read_dmesg, read_journal, read_kmsg
 
@@ -35,7 +35,7 @@ class LogOptions:
     # Where the log stood when a repair last ended, as `log_order` takes a mark.
     treated: Mapping[str, Any] | None = None
     # How many incidents of one family a reading may begin.
-    most_incidents: int = MOST_INCIDENTS
+    most_incidents: int = MAX_INCIDENTS
 
 
 class LiveLogState(NamedTuple):

@@ -18,7 +18,7 @@ import time
 from typing import Any, Callable, Mapping
 
 from ..common.errors import HostError
-from ..kernel.incidents import MOST_INCIDENTS
+from ..kernel.incidents import MAX_INCIDENTS
 from ..kernel.log_lines import Classifier
 from ..kernel.log_reader import LiveLogState, LogOptions
 from ..kernel.log_tails import Tail, tail_of
@@ -65,7 +65,7 @@ class Follower:
         self._looks_from: object = None
         self._look_began_at = self._look_due_at = self._paced_until = 0.0
         # Signals use it up and it grows back at the pace, so a short lull does not end a flood.
-        self._allowance, self._allowance_at = float(MOST_INCIDENTS), time.monotonic()
+        self._allowance, self._allowance_at = float(MAX_INCIDENTS), time.monotonic()
         self._must_read = False
         self._ranks: object = []
         _in_background(lambda: _keep_scanning(self._tenants))
@@ -106,7 +106,7 @@ class Follower:
         settings, now = self._settings, time.monotonic()
         windows = settings["incident_seconds"], settings["app_incident_seconds"]
         options = LogOptions(self._classifier, settings["trust_user_lines"], *windows, self._start["treated"])
-        allowance = min(self._allowance + (now - self._allowance_at) / PACE_SECONDS, MOST_INCIDENTS)
+        allowance = min(self._allowance + (now - self._allowance_at) / PACE_SECONDS, MAX_INCIDENTS)
         options.most_incidents = max(int(allowance), FLOOD_INCIDENTS)
         witness = LiveLogState(self._tail.unread(), self._tail.clock_offset(), self._tenants.departed())
         survey = survey_since(

@@ -1,5 +1,5 @@
 ---
-# Written by `make docs` from src/fleethealth/core/settings.py.
+# Written by `make docs` from src/fleethealth/core/settings.
 argument_specs:
   main:
     short_description: Checks that every GPU computes a known answer
@@ -60,13 +60,13 @@ argument_specs:
         type: raw
         no_log: true
         description: A program to run in place of the built-in burn-in worker.
-      fleethealth_burn_in_least_mhz:
+      fleethealth_burn_in_min_mhz:
         type: float
-        description: The least median clock under load, if not 1400 on a Spark and none elsewhere.
-      fleethealth_burn_in_least_share:
+        description: The minimum median clock under load, if not 1400 on a Spark and none elsewhere.
+      fleethealth_burn_in_min_share:
         type: float
-        description: The least throughput, as a share of the host's last pass in the same power mode.
-      fleethealth_burn_in_most_celsius:
+        description: The minimum throughput, as a share of the host's last pass in the same power mode.
+      fleethealth_burn_in_max_celsius:
         type: float
         description: The temperature at which the burn-in stops, if not 90, or 95 on a Jetson or Spark.
       fleethealth_burn_in_gpu_burn:
@@ -94,3 +94,12 @@ argument_specs:
       fleethealth_host_root:
         type: str
         description: A folder on the host to treat as its root. Files and commands resolve only inside it.
+      fleethealth_burn_in_least_mhz:
+        type: float
+        description: The old name of C(fleethealth_burn_in_min_mhz).
+      fleethealth_burn_in_least_share:
+        type: float
+        description: The old name of C(fleethealth_burn_in_min_share).
+      fleethealth_burn_in_most_celsius:
+        type: float
+        description: The old name of C(fleethealth_burn_in_max_celsius).

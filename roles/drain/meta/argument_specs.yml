@@ -1,5 +1,5 @@
 ---
-# Written by `make docs` from src/fleethealth/core/settings.py.
+# Written by `make docs` from src/fleethealth/core/settings.
 argument_specs:
   main:
     short_description: Empties a machine without losing work

@@ -87,9 +87,19 @@ def _test(options: gpu_check.Options, force: bool) -> Result:
     "--force", is_flag=True, help="Test a GPU that is in use. That takes memory from its job; speed is not judged."
 )
 @click.option(
-    "--least-mhz", type=click.FloatRange(0), help="The clock floor, if not 1400 on a Spark and none elsewhere."
+    "--min-mhz",
+    "--least-mhz",
+    "least_mhz",
+    type=click.FloatRange(0),
+    help="The clock floor, if not 1400 on a Spark and none elsewhere.",
 )
-@click.option("--most-celsius", type=click.FloatRange(1), help="Stop at this temperature, if not 90, or 95 on a board.")
+@click.option(
+    "--max-celsius",
+    "--most-celsius",
+    "most_celsius",
+    type=click.FloatRange(1),
+    help="Stop at this temperature, if not 90, or 95 on a board.",
+)
 @click.option("--worker", metavar="COMMAND", default="", help="A program to run in place of the built-in worker.")
 @json_option
 def burn_in(
@@ -97,7 +107,7 @@ def burn_in(
 ) -> None:
     """Test this machine's GPUs. Exits with 0 for a pass, 1 for a fail, and 3 if it could not tell."""
     if not all(math.isfinite(number or 0) for number in (seconds, least_mhz, most_celsius)):
-        raise InputError("--seconds, --least-mhz and --most-celsius must be ordinary numbers")
+        raise InputError("--seconds, --min-mhz and --max-celsius must be ordinary numbers")
     own_file = os.path.expanduser("~/.local/state/fleethealth/burn_in.json")
     try:
         command = as_argv(worker)

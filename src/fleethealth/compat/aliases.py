@@ -61,8 +61,16 @@ MOVED = {
 }
 RENAMED = {
     "control.scenario": {"Cue": "TimedSignal"},
+    "control.stepping": {"LEAST_LEASE_SECONDS": "MIN_LEASE_SECONDS"},
     "core.model": {"Look": "SurveyStatus", "Mark": "LogPosition"},
+    "core.settings": {
+        "HostSettings.burn_in_least_mhz": "burn_in_min_mhz",
+        "HostSettings.burn_in_least_share": "burn_in_min_share",
+        "HostSettings.burn_in_most_celsius": "burn_in_max_celsius",
+    },
     "outreach.courier": {"Courier": "Dispatcher"},
+    "outreach.report": {"LEAST_SECONDS": "MIN_SECONDS"},
+    "presentation": {"LEAST_REASON_WIDTH": "MIN_REASON_WIDTH"},
     "store.outbox": {"Letter": "QueuedMessage"},
 }
 _FINDER = "ansible_collections.fleethealth.gpu.plugins.module_utils.compat.finder"

@@ -12,7 +12,7 @@ from fleethealth.core.model import Event
 from fleethealth.text import counted, duration, printable
 
 NAME_WIDTH = 12
-LEAST_REASON_WIDTH = 30
+MIN_REASON_WIDTH = 30
 
 
 def clock_time(at: float) -> str:
@@ -90,7 +90,7 @@ def status_lines(status: Mapping[str, Any], now: float) -> list[str]:
     widths = [max(len(row[column]) for row in rows) + 2 for column in range(4)]
     columns = shutil.get_terminal_size().columns if sys.stdout.isatty() or "COLUMNS" in os.environ else None
     # Where the names leave too little room, each reason goes below its row.
-    indent = sum(widths) if columns is None or columns - sum(widths) >= LEAST_REASON_WIDTH else 4
+    indent = sum(widths) if columns is None or columns - sum(widths) >= MIN_REASON_WIDTH else 4
     lines: list[str] = []
     for *cells, reason in rows:
         start = "".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))

@@ -24,7 +24,7 @@ from fleethealth.errors import FleetHealthError
 from fleethealth.store.backends import StoreError
 
 # The least time that a module is given to reach its machine and start, however short the claims are.
-LEAST_LEASE_SECONDS = 20
+MIN_LEASE_SECONDS = 20
 ERRAND_REST_SECONDS = 30
 
 Deliver = Callable[[str, Mapping[str, Any]], None]
@@ -149,7 +149,7 @@ class Stepper:
         claim_seconds = self._policy.fleet.claim_seconds
         terms = {
             "until": renewed_at + claim_seconds,
-            "slack": max(LEAST_LEASE_SECONDS - claim_seconds, 0),
+            "slack": max(MIN_LEASE_SECONDS - claim_seconds, 0),
             "claims": [claim_name(step) for step in self._controller.may_begin],
         }
         return self._lease_file.publish(terms)

@@ -12,7 +12,7 @@ from fleethealth.text import duration
 
 EVENTS_SHOWN = 60
 # A timeline shows at least this long, so that a single event has something to lie in.
-LEAST_SECONDS = 60
+MIN_SECONDS = 60
 _ONLY_IF_USED = ("blamed", "unknown", State.RETIRED.value)
 
 
@@ -40,7 +40,7 @@ def _links(fleet: Fleet, status: Mapping[str, Any]) -> list[dict[str, Any]]:
 def report_page(fleet: Fleet, status: Mapping[str, Any], events: Iterable[Event], seconds: float, now: float) -> str:
     moves: dict[str | None, list[Event]] = defaultdict(list)
     lines: dict[str | None, deque[str]] = defaultdict(lambda: deque(maxlen=EVENTS_SHOWN))
-    start = now - LEAST_SECONDS
+    start = now - MIN_SECONDS
     for event in (event for event in events if event.at >= now - seconds):
         start = min(start, event.at)
         lines[event.subject].append(event_line(event, utc, False))

@@ -17,7 +17,7 @@ from .driver import CUDA_ERROR_OUT_OF_MEMORY, Device, NotPassed
 
 MIB, GIB = 1 << 20, 1 << 30
 CHUNK, SMALLEST_CHUNK = 256 * MIB, 4 * MIB
-LEAST_SHARED = 128 * MIB
+MIN_SHARED = 128 * MIB
 
 
 def _meminfo(root: str) -> dict[str, int]:
@@ -37,7 +37,7 @@ class Memory:
         self._device, self._root, self._reserve = device, root, 0
         if device.is_integrated:
             self._allowance, self._reserve = shared_allowance(root)
-            is_enough = self._allowance >= LEAST_SHARED
+            is_enough = self._allowance >= MIN_SHARED
         else:
             free, total = device.memory()
             self._allowance, is_enough = free * 9 // 10, is_shared_with_jobs or free >= total // 2

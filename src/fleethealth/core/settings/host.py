@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, field_validator, model_validator
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.common import defaults, rung_settings, timeouts
 from ansible_collections.fleethealth.gpu.plugins.module_utils.common.errors import HostError
@@ -32,6 +32,10 @@ from fleethealth.core.settings.types import (
     Url,
     checked_pattern,
 )
+
+
+def _names(name: str) -> AliasChoices:
+    return AliasChoices(name, readers.OLD_NAMES[name])
 
 
 class HostSettings(Checked):
@@ -191,11 +195,15 @@ class HostSettings(Checked):
     """How long the burn-in keeps the GPUs working."""
     burn_in_command: Command = ()
     """A program to run in place of the built-in burn-in worker."""
-    burn_in_least_mhz: Annotated[Number, Field(ge=0)] | None = None
-    """The least median clock under load, if not 1400 on a Spark and none elsewhere."""
-    burn_in_least_share: Annotated[Number, Field(ge=0, lt=1)] = defaults.BURN_IN_MIN_SHARE
-    """The least throughput, as a share of the host's last pass in the same power mode."""
-    burn_in_most_celsius: Annotated[Number, Field(gt=0)] | None = None
+    burn_in_min_mhz: Annotated[Number, Field(ge=0)] | None = Field(None, validation_alias=_names("burn_in_min_mhz"))
+    """The minimum median clock under load, if not 1400 on a Spark and none elsewhere."""
+    burn_in_min_share: Annotated[Number, Field(ge=0, lt=1)] = Field(
+        defaults.BURN_IN_MIN_SHARE, validation_alias=_names("burn_in_min_share")
+    )
+    """The minimum throughput, as a share of the host's last pass in the same power mode."""
+    burn_in_max_celsius: Annotated[Number, Field(gt=0)] | None = Field(
+        None, validation_alias=_names("burn_in_max_celsius")
+    )
     """The temperature at which the burn-in stops, if not 90, or 95 on a Jetson or Spark."""
     burn_in_gpu_burn: Text | None = None
     """The path of `gpu_burn` on the host, to run that too."""
@@ -221,6 +229,15 @@ class HostSettings(Checked):
     """How long the host's survey may take. After that it counts as silent."""
     host_root: Text | None = None
     """A folder on the host to treat as its root. Files and commands resolve only inside it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _old_names_agree(cls, given: Any) -> Any:
+        for name, old in readers.OLD_NAMES.items() if isinstance(given, dict) else ():
+            if name in given and old in given:
+                readers.require_agreement(PREFIX + name, given[name], PREFIX + old, given[old])
+                given = {key: value for key, value in given.items() if key != old}
+        return given
 
     @field_validator("xid_classes", "patterns")
     @classmethod
