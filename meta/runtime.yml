@@ -12,7 +12,7 @@ plugin_routing:
     cuda_driver:
       redirect: fleethealth.gpu.burn_in.cuda.driver
     cuda_memory:
-      redirect: fleethealth.gpu.burn_in.cuda.memory
+      redirect: fleethealth.gpu.compat.old_names.cuda_memory
     cuda_problem:
       redirect: fleethealth.gpu.burn_in.cuda.problem
     cuda_trial:
@@ -28,17 +28,17 @@ plugin_routing:
     flashing:
       redirect: fleethealth.gpu.rungs.flashing
     fleet_survey:
-      redirect: fleethealth.gpu.monitoring.survey
+      redirect: fleethealth.gpu.compat.old_names.fleet_survey
     floors:
-      redirect: fleethealth.gpu.burn_in.thresholds
+      redirect: fleethealth.gpu.compat.old_names.floors
     flux:
       redirect: fleethealth.gpu.schedulers.flux
     follower:
       redirect: fleethealth.gpu.monitoring.follower
     gpu_check:
-      redirect: fleethealth.gpu.burn_in.gpu_check
+      redirect: fleethealth.gpu.compat.old_names.gpu_check
     gpu_load:
-      redirect: fleethealth.gpu.burn_in.worker_process
+      redirect: fleethealth.gpu.compat.old_names.gpu_load
     gpu_probe:
       redirect: fleethealth.gpu.hardware.gpu_probe
     guard:
@@ -48,9 +48,9 @@ plugin_routing:
     host:
       redirect: fleethealth.gpu.system.host
     incidents:
-      redirect: fleethealth.gpu.kernel.incidents
+      redirect: fleethealth.gpu.compat.old_names.incidents
     installers:
-      redirect: fleethealth.gpu.rungs.installers
+      redirect: fleethealth.gpu.compat.old_names.installers
     interruptions:
       redirect: fleethealth.gpu.system.interruptions
     jetson:
@@ -59,16 +59,18 @@ plugin_routing:
       redirect: fleethealth.gpu.occupancy.job_identity
     journal:
       redirect: fleethealth.gpu.system.journald
+    kernel.log_order:
+      redirect: fleethealth.gpu.common.log_order
     kernel_log:
-      redirect: fleethealth.gpu.kernel.log_reader
+      redirect: fleethealth.gpu.compat.old_names.kernel_log
     kubernetes:
       redirect: fleethealth.gpu.schedulers.kubernetes
     ledger:
-      redirect: fleethealth.gpu.session.ledger
+      redirect: fleethealth.gpu.compat.old_names.ledger
     links:
       redirect: fleethealth.gpu.hardware.ports
     log_lines:
-      redirect: fleethealth.gpu.kernel.log_lines
+      redirect: fleethealth.gpu.compat.old_names.log_lines
     log_sources:
       redirect: fleethealth.gpu.kernel.log_sources
     log_tails:
@@ -94,7 +96,7 @@ plugin_routing:
     readiness:
       redirect: fleethealth.gpu.monitoring.readiness
     reasons:
-      redirect: fleethealth.gpu.schedulers.drain_reasons
+      redirect: fleethealth.gpu.compat.old_names.reasons
     rebooting:
       redirect: fleethealth.gpu.rungs.rebooting
     redfish:
@@ -104,7 +106,7 @@ plugin_routing:
     resetting:
       redirect: fleethealth.gpu.rungs.resetting
     scheduler:
-      redirect: fleethealth.gpu.schedulers.base
+      redirect: fleethealth.gpu.compat.old_names.scheduler
     sensors:
       redirect: fleethealth.gpu.hardware.sensors
     slurm:
@@ -114,7 +116,7 @@ plugin_routing:
     stores:
       redirect: fleethealth.gpu.session.other_stores
     switches:
-      redirect: fleethealth.gpu.rungs.power_drivers
+      redirect: fleethealth.gpu.compat.old_names.switches
     tenants:
       redirect: fleethealth.gpu.occupancy.gpu_users
     units:
@@ -127,3 +129,29 @@ plugin_routing:
       redirect: fleethealth.gpu.schedulers.workloads
     xid_catalog:
       redirect: fleethealth.gpu.kernel.xid_catalog
+    compat.old_names.cuda_memory:
+      redirect: fleethealth.gpu.burn_in.cuda.memory
+    compat.old_names.fleet_survey:
+      redirect: fleethealth.gpu.monitoring.survey
+    compat.old_names.floors:
+      redirect: fleethealth.gpu.burn_in.thresholds
+    compat.old_names.gpu_check:
+      redirect: fleethealth.gpu.burn_in.gpu_check
+    compat.old_names.gpu_load:
+      redirect: fleethealth.gpu.burn_in.worker_process
+    compat.old_names.incidents:
+      redirect: fleethealth.gpu.kernel.incidents
+    compat.old_names.installers:
+      redirect: fleethealth.gpu.rungs.installers
+    compat.old_names.kernel_log:
+      redirect: fleethealth.gpu.kernel.log_reader
+    compat.old_names.ledger:
+      redirect: fleethealth.gpu.session.ledger
+    compat.old_names.log_lines:
+      redirect: fleethealth.gpu.kernel.log_lines
+    compat.old_names.reasons:
+      redirect: fleethealth.gpu.schedulers.drain_reasons
+    compat.old_names.scheduler:
+      redirect: fleethealth.gpu.schedulers.base
+    compat.old_names.switches:
+      redirect: fleethealth.gpu.rungs.power_drivers

@@ -4,12 +4,15 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Any
 
 from ansible import context
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
+
+from ..module_utils.compat.release_check import package_mismatch
 
 try:
     from fleethealth.control.ansible import playbook_checks
@@ -37,6 +40,8 @@ class ActionModule(ActionBase):
         }
         options.update(decision={"type": "str", "choices": DECISIONS}, reason={"type": "str", "default": ""})
         _validation, arguments = self.validate_argument_spec(options)
+        if "fleethealth" in sys.modules and (mismatch := package_mismatch()):
+            return {"failed": True, "msg": mismatch}
         if IMPORT_ERROR and arguments["call"] in CHECKS:
             return {"skipped": True, "msg": "the settings are checked only where the package fleethealth is installed"}
         if IMPORT_ERROR:

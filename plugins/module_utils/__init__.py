@@ -6,5 +6,7 @@ import sys
 
 from .compat.aliases import MOVED, RENAMED
 from .compat.finder import AliasFinder
+from .compat.release_check import stop_unchecked_command
 
+stop_unchecked_command()
 sys.meta_path.insert(0, AliasFinder(__name__, MOVED, RENAMED))

@@ -9,8 +9,8 @@ from types import ModuleType
 
 import click
 
+from fleethealth.compat.release_check import collection_mismatch
 from fleethealth.errors import FleetHealthError
-from fleethealth.text import printable
 
 COMMAND_MODULES = {
     "init": "init",
@@ -50,6 +50,12 @@ def _load(name: str) -> ModuleType:
 
 
 class LazyGroup(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if mismatch := collection_mismatch():
+            click.echo(f"fleethealth: {mismatch}", err=True)
+            ctx.exit(2)
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMAND_MODULES)
 
@@ -74,6 +80,8 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except FleetHealthError as error:
+            from fleethealth.text import printable  # it loads the collection, which must be checked first
+
             lines = "\n".join(printable(line) for line in str(error).split("\n"))
             click.echo(f"fleethealth: {lines}", err=True)
             ctx.exit(error.exit_status)

@@ -1,1 +1,1 @@
-"""What serves only callers of earlier releases. Nothing else of the project uses it."""
+"""What serves only callers and collections of other releases."""

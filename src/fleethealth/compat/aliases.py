@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
+import os
 from typing import Any
 
 MOVED = {
@@ -74,6 +76,7 @@ RENAMED = {
     "store.outbox": {"Letter": "QueuedMessage"},
 }
 _FINDER = "ansible_collections.fleethealth.gpu.plugins.module_utils.compat.finder"
+_RELEASE_CHECK, _FOLDER = "fleethealth.compat.release_check", os.path.dirname(__file__)
 
 
 class LazyAliasFinder:
@@ -83,4 +86,6 @@ class LazyAliasFinder:
         package, _dot, rest = name.partition(".")
         if package != "fleethealth" or not (rest in MOVED or rest in RENAMED):
             return None
+        if rest == "control.rounds" and importlib.import_module(_RELEASE_CHECK).collection_mismatch():
+            return importlib.util.spec_from_file_location(name, os.path.join(_FOLDER, "refused_rounds.py"))
         return importlib.import_module(_FINDER).AliasFinder(package, MOVED, RENAMED).find_spec(name, path)
