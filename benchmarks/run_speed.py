@@ -1,6 +1,6 @@
 """`fleethealth run` against Ansible's own floor, one repair, and `status` on a large store.
 
-Name some of quiet, scale, repair and status to run only those.
+Name some of quiet, quiet_lab, start, scale, repair and status to run only those.
 """
 
 import shutil
@@ -16,6 +16,7 @@ from fleethealth.core.model import Event
 from fleethealth.store.backends import backend_for
 from fleethealth.store.database import Store
 from support.commands import BIN, RunningLab, execute
+from support.large_inventory import LIMIT, large_fleet, stores
 from support.lines import OFF_BUS
 from support.openssh import OpenSshFleet
 
@@ -35,14 +36,44 @@ def medians(rounds: int, *works: Callable[[], object]) -> list[float]:
     return [statistics.median(taken[1:]) for taken in seconds]
 
 
-def ping(fleet: RunningLab, hosts: str = "all") -> Callable[[], object]:
-    return lambda: execute(BIN / "ansible", "-i", fleet.inventory, FORKS, "-m", "ping", hosts)
+def ping(fleet: RunningLab, hosts: str = "all", forks: str = FORKS) -> Callable[[], object]:
+    return lambda: execute(BIN / "ansible", "-i", fleet.inventory, forks, "-m", "ping", hosts)
 
 
 def quiet(folder: Path) -> None:
     with OpenSshFleet(folder).start(64, python=PYTHON).lighten() as fleet:
         ours, floor = medians(3, lambda: fleet.run(FORKS), ping(fleet))
     print(f"run on 64 quiet hosts: {ours:.1f} s; {ours / floor:.2f} times the {floor:.1f} s of ansible -m ping")
+
+
+def quiet_lab(folder: Path) -> None:
+    fleet = RunningLab(folder, 32)
+    try:
+        ours, floor = medians(3, lambda: fleet.run("--forks=8"), ping(fleet, forks="--forks=8"))
+    finally:
+        fleet.down()
+    print(f"run on 32 quiet lab hosts: {ours:.1f} s; {ours / floor:.2f} times the {floor:.1f} s of ansible -m ping")
+
+
+def timed_run(fleet: RunningLab, state: str) -> tuple[float, float]:
+    """The seconds until it begins to survey, and until it has ended."""
+    began = time.perf_counter()
+    with fleet.start_run(LIMIT, "--state", state) as process:
+        said = [(time.perf_counter() - began, line) for line in process.stdout]
+    assert process.returncode == 0 and any("surveyed 5 of 5" in line for _at, line in said), said[:20]
+    return next(at for at, line in said if "surveying" in line), time.perf_counter() - began
+
+
+def start(folder: Path) -> None:
+    with large_fleet(folder, PYTHON) as fleet:
+        (floor,) = medians(1, ping(fleet, "node-*"))
+        for kind, state in stores(folder):
+            for store in ("new", "filled"):
+                started, ended = timed_run(fleet, state)
+                print(
+                    f"run --limit, 5 of 10,000, {store} {kind} store: surveys after {started:.1f} s, ends after "
+                    f"{ended:.1f} s; {ended / floor:.2f} times the {floor:.1f} s of ansible -m ping on the five"
+                )
 
 
 def scale(folder: Path) -> None:
@@ -95,7 +126,7 @@ def status(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for part in (quiet, scale, repair, status):
+    for part in (quiet, quiet_lab, start, scale, repair, status):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Path(scratch))

@@ -1,23 +1,28 @@
 """`fleethealth watch` against real OpenSSH servers: how soon it acts, and what it costs while idle.
 
-Name some of verdict, cordon and idle to run only those.
+Name some of verdict, kernel, start, cordon and idle to run only those.
 """
 
+import itertools
 import random
+import shlex
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
+import pytest
 
 from support.clusters import NODES
-from support.commands import execute, invoke, wait_until
+from support.commands import BIN, execute, invoke, wait_until
+from support.guest import Guest, booted, image, inventory
 from support.kubernetes import CACHE, PROGRAMS, Kubernetes
+from support.large_inventory import LIMIT, large_fleet, stores
 from support.lines import xid
 from support.openssh import OpenSshFleet
 from support.watching import Watch
@@ -26,6 +31,14 @@ from support.watching import Watch
 PYTHON = shutil.which("python3", path="/usr/bin") or sys.executable
 MEGABYTE = 1e6
 SOAK_SECONDS = 600
+GUEST_FAULTS = 100
+# In the guest. It sends a packet to each port that it is given, and echoes an empty line.
+SENDER = """
+import socket, sys
+sender = socket.socket(type=socket.SOCK_DGRAM)
+for line in sys.stdin:
+    sender.sendto(b"", ("127.0.0.1", int(line))) if line.strip() else print(flush=True)
+"""
 
 
 def fault(fleet: OpenSshFleet, name: str, gpu: int) -> float:
@@ -74,6 +87,64 @@ def verdict(folder: Path) -> None:
         ssh = ["ssh", "-F", folder / "ssh_config", "-p", str(fleet.ports["node-1"]), "127.0.0.1", "true"]
         logins = [timed(lambda: execute(*ssh)) for _each in range(9)]
     print(f"kernel line to stored verdict, 64 hosts: {summary(delays, logins, 'ssh HOST true')}")
+
+
+def prepare_faults(guest: Guest) -> Iterator[int]:
+    """Returns ports. For a packet to one, the guest's kernel itself logs a fault, each on another GPU."""
+    ports = range(1000, 1000 + 2 * GUEST_FAULTS)  # for both stores
+    lines = (xid(79, "GPU has fallen off the bus.", gpu=f"0000:{gpu:02x}:00") for gpu in range(len(ports)))
+    rules = "".join(f'udp dport {port} log prefix "{line} "; ' for port, line in zip(ports, lines, strict=True))
+    table = f"table ip t {{ chain c {{ type filter hook output priority 0; {rules}}}; }}"
+    guest.ssh(f"echo {shlex.quote(table)} | nft -f -")
+    return iter(ports)
+
+
+def kernel(folder: Path) -> None:
+    try:
+        image()
+    except pytest.skip.Exception as reason:
+        print(f"a real kernel's line to stored verdict: not measured: {reason}")
+        return
+    ssh = ["ssh", "-F", folder / "ssh_config", "root@guest", f"python3 -c {shlex.quote(SENDER)}"]
+    with (
+        booted(folder) as guest,
+        subprocess.Popen(ssh, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as sender,
+    ):
+        generator, ports = random.Random(1), prepare_faults(guest)
+
+        def round_trip() -> None:
+            sender.stdin.write(b"\n")
+            assert sender.stdout.readline() == b"\n"
+
+        for kind, state in stores(folder):
+            delays, trips = [], []
+            with Watch(inventory(guest, ["root"], state=state, repeat_verdicts=3 * GUEST_FAULTS)) as watch:
+                status = ("status", "--json", "--state", state)
+                wait_until(lambda: '"streamed": true' in invoke(*status).output, 400)  # noqa: B023
+                for port in itertools.islice(ports, GUEST_FAULTS):
+                    if '"verdict": {' in invoke(*status).output:  # the last, or one from the other store's lines
+                        invoke("release", "--state", state, "root")
+                    time.sleep(generator.uniform(0.1, 0.3))
+                    trips.append(timed(round_trip))
+                    seen, began = len(watch.lines), time.perf_counter()
+                    sender.stdin.write(b"%d\n" % port)
+                    watch.said(f"{'root':12} BLAMED", seen)
+                    delays.append(time.perf_counter() - began)
+            print(f"a real kernel's line to stored verdict, {kind}: {summary(delays, trips, 'an SSH round trip')}")
+
+
+def start(folder: Path) -> None:
+    with large_fleet(folder, PYTHON) as fleet:
+        floor = timed(lambda: execute(BIN / "ansible", "-i", fleet.inventory, "--list-hosts", "node-*"))
+        for kind, state in stores(folder):
+            for store in ("new", "filled"):
+                began = time.perf_counter()
+                with Watch(fleet.inventory, LIMIT, "--state", state):
+                    seconds = time.perf_counter() - began
+                print(
+                    f"watch --limit, 5 of 10,000, {store} {kind} store: watching after {seconds:.1f} s; "
+                    f"{seconds / floor:.2f} times the {floor:.1f} s of ansible --list-hosts"
+                )
 
 
 def cordon(folder: Path) -> None:
@@ -145,7 +216,7 @@ def idle(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for part in (verdict, cordon, idle):
+    for part in (verdict, kernel, start, cordon, idle):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Path(scratch))

@@ -256,7 +256,7 @@ class HostSettings(Checked):
 
     @model_validator(mode="after")
     def _rungs_have_what_they_need(self) -> Self:
-        given = dict(self)
+        given = vars(self)
         try:
             if self.power != "none":
                 rung_settings.require(given, rung_settings.REQUIRED[self.power], f"{PREFIX}power: {self.power}")
@@ -274,7 +274,7 @@ class HostSettings(Checked):
 
     def outside_controls(self) -> dict[str, tuple[object, bool]]:
         """What reaches this machine from outside, by its setting, and whether it is used. No two can share one."""
-        method = rung_settings.method_of(dict(self)) if self.allow_reimage else None
+        method = rung_settings.method_of(vars(self)) if self.allow_reimage else None
         by_bmc = self.power in ("redfish", "ipmi") or method == "redfish"
         found = {
             "node_name": ((self.scheduler, self.scheduler_host, self.scheduler_environment), self.scheduler != "none"),
