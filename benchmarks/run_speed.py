@@ -18,7 +18,7 @@ from fleethealth.store.database import Store
 from support.commands import BIN, RunningLab, execute
 from support.large_inventory import LIMIT, large_fleet, stores
 from support.lines import OFF_BUS
-from support.openssh import OpenSshFleet
+from support.servers.openssh import OpenSshFleet
 
 PYTHON = shutil.which("python3", path="/usr/bin") or sys.executable
 FORKS = "--forks=16"

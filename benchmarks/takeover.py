@@ -16,8 +16,8 @@ from pathlib import Path
 from fleethealth.core.settings import FleetSettings
 from support.commands import wait_until
 from support.lines import xid
-from support.openssh import OpenSshFleet
-from support.postgres import PostgresServer
+from support.servers.openssh import OpenSshFleet
+from support.servers.postgres import PostgresServer
 from support.watching import Watch, shares
 
 HOSTS = 16

@@ -20,11 +20,11 @@ import pytest
 
 from support.clusters import NODES
 from support.commands import BIN, execute, invoke, wait_until
-from support.guest import Guest, booted, image, inventory
-from support.kubernetes import CACHE, PROGRAMS, Kubernetes
 from support.large_inventory import LIMIT, large_fleet, stores
 from support.lines import xid
-from support.openssh import OpenSshFleet
+from support.servers.guest import Guest, booted, image, inventory
+from support.servers.kubernetes import CACHE, PROGRAMS, Kubernetes
+from support.servers.openssh import OpenSshFleet
 from support.watching import Watch
 
 # As a host has it, and not the controller's own.

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import settings
 
 from fleethealth.lab.machine import Machine
-from support.bmcs import free_port
 from support.commands import RunningLab, wait_until
 from support.hosts import act
-from support.minio import is_ready, minio
-from support.postgres import PostgresServer
+from support.servers.bmcs import free_port
+from support.servers.minio import is_ready, minio
+from support.servers.postgres import PostgresServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

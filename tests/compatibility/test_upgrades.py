@@ -16,7 +16,7 @@ from support.commands import PROJECT, invoke, wait_until
 from support.direct import DirectFleet
 from support.hosts import done
 from support.lines import OFF_BUS
-from support.receivers import Receiver
+from support.servers.receivers import Receiver
 from support.sites import Site
 
 SERVICE = "vllm.service"

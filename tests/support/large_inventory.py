@@ -6,8 +6,8 @@ import json
 import pytest
 import yaml
 
-from support.openssh import OpenSshFleet
-from support.postgres import PostgresServer
+from support.servers.openssh import OpenSshFleet
+from support.servers.postgres import PostgresServer
 
 RACKS, RACK_SIZE, ANSWERING = 250, 40, 5
 LIMIT = "--limit=node-*"

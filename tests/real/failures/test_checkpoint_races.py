@@ -12,8 +12,8 @@ import pytest
 
 from fleethealth.checkpoints import FencedError, Reader, Writer
 from support.commands import BIN, execute, wait_until
-from support.minio import minio
-from support.network import Network
+from support.servers.minio import minio
+from support.servers.network import Network
 
 WRITERS = 8
 # Each start of a writer costs boto3 a tenth of a second.

@@ -3,7 +3,7 @@
 import pytest
 
 from support.lines import OFF_BUS
-from support.network import APART, ON_SWITCH, Network
+from support.servers.network import APART, ON_SWITCH, Network
 
 
 @pytest.fixture

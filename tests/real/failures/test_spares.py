@@ -7,10 +7,10 @@ import sys
 from ansible_collections.fleethealth.gpu.plugins.module_utils.occupancy.rank_records import running_ranks
 from ansible_collections.fleethealth.gpu.plugins.module_utils.system.host import Host
 from fleethealth.checkpoints import Reader
-from support.bmcs import free_port
 from support.clusters import RESET
 from support.commands import PROJECT, execute, wait_until
 from support.lines import OFF_BUS
+from support.servers.bmcs import free_port
 from support.watching import Watch
 
 TRAIN, STEPS = PROJECT / "examples/train.py", 1200

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import bmcs
+from support.servers import bmcs
 
 
 @pytest.fixture

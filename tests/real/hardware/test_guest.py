@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 from fleethealth.cli.main import main
 from support.commands import BIN, execute, json_lines, wait_until
-from support.guest import MAC_ADDRESS, PASSWORD, UUID, booted, inventory, module
 from support.lines import OFF_BUS, xid
+from support.servers.guest import MAC_ADDRESS, PASSWORD, UUID, booted, inventory, module
 from support.watching import Watch
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from support.bmcs import free_port
+from support.servers.bmcs import free_port
 
 SUDO = {
     "no sudo": "echo 'lab is not in the sudoers file.' >&2; exit 1",

@@ -6,12 +6,12 @@ import shutil
 
 import yaml
 
-from support.bmcs import running
 from support.commands import PROJECT, execute, invoke, wait_until
-from support.kubernetes import CACHE
 from support.lines import OFF_BUS, xid
 from support.needs import need, need_programs
-from support.receivers import Receiver
+from support.servers.bmcs import running
+from support.servers.kubernetes import CACHE
+from support.servers.receivers import Receiver
 
 PROMTOOL = shutil.which("promtool") or CACHE / "fleethealth/prometheus/usr/bin/promtool"
 MARKUP = "<img src=x onerror=document.title='owned'></div><script>document.title='owned'</script>"

@@ -8,9 +8,9 @@ import pytest
 from fleethealth import checkpoints
 from support.clusters import RESET
 from support.commands import PROJECT, execute, wait_until
-from support.kubernetes import CACHE
 from support.lines import OFF_BUS
 from support.needs import need
+from support.servers.kubernetes import CACHE
 from support.watching import Watch
 
 PYTHON = CACHE / "fleethealth/python3.8/bin/python3.8"

@@ -12,7 +12,7 @@ from fleethealth.checkpoints import Reader
 from support.clusters import NODES, ORPHAN_FAULT, RESET, caller, story, trainer
 from support.commands import PROJECT, execute, wait_until
 from support.lines import OFF_BUS
-from support.namespaces import contained
+from support.servers.namespaces import contained
 
 pytestmark = pytest.mark.skipif(not shutil.which("flux") or os.geteuid(), reason="needs flux on PATH, and root")
 SERVERS = """

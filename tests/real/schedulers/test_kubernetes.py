@@ -11,11 +11,11 @@ import pytest
 import yaml
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.schedulers.pods import Pod, job_name
-from support import bmcs
 from support.clusters import NODES, ORPHAN_FAULT, RESET, caller, story, trainer
 from support.commands import PROJECT, wait_until
-from support.kubernetes import GPU, Kubernetes
 from support.lines import OFF_BUS
+from support.servers import bmcs
+from support.servers.kubernetes import GPU, Kubernetes
 from support.watching import Watch
 
 OPTED_IN = {"fleethealth.gpu/checkpoint-signal": "USR1"}

@@ -11,7 +11,7 @@ from fleethealth.checkpoints import Reader
 from support.clusters import NODES, ORPHAN_FAULT, RESET, caller, story, trainer
 from support.commands import PROJECT, wait_until
 from support.lines import OFF_BUS
-from support.slurm import CONFIGURATION, cluster
+from support.servers.slurm import CONFIGURATION, cluster
 
 OPT_IN = "--comment=fleethealth:checkpoint"
 LISTENER = """

@@ -9,9 +9,9 @@ from fleethealth.control.ansible.inventory import Access
 from fleethealth.core.settings import HostSettings
 from fleethealth.drivers.watch.feed import follower_settings
 from fleethealth.drivers.watch.stream import Stream
-from support.bmcs import running
 from support.commands import execute, wait_until
-from support.openssh import OpenSshFleet, make_key
+from support.servers.bmcs import running
+from support.servers.openssh import OpenSshFleet, make_key
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from fleethealth.lab.demo import EPISODES
 from support.clusters import RESET
 from support.commands import wait_until
 from support.lines import OFF_BUS, xid
-from support.openssh import OpenSshFleet
+from support.servers.openssh import OpenSshFleet
 from support.watching import Watch
 
 AT_REST = ("healthy", "quarantined")

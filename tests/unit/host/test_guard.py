@@ -10,10 +10,10 @@ import pytest
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.monitoring import guard_service
 from ansible_collections.fleethealth.gpu.plugins.module_utils.session import ledger
-from support.bmcs import running
 from support.commands import wait_until
 from support.hosts import Surveyor, act, host_of, install_tool, write_kmsg
 from support.lines import OFF_BUS, xid
+from support.servers.bmcs import running
 
 
 def install(machine, **settings):

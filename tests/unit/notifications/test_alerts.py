@@ -14,7 +14,7 @@ from fleethealth.notifications import dispatcher
 from fleethealth.store.database import Store
 from support.commands import invoke
 from support.fleet import FAILS, Harness, blamed
-from support.receivers import Receiver
+from support.servers.receivers import Receiver
 from support.sites import Site
 
 

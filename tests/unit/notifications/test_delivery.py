@@ -21,7 +21,7 @@ from fleethealth.store.database import Store
 from fleethealth.store.outbox import UNROUTED
 from fleethealth.store.schema import outbox
 from support.commands import invoke
-from support.receivers import Receiver
+from support.servers.receivers import Receiver
 from support.sites import Site
 
 RECEIVERS = ["Files", "Webhook", "Apprised", "PagerDuty"]

@@ -18,7 +18,7 @@ from fleethealth.store.backends import backend_for
 from fleethealth.store.database import Store
 from support.commands import PROJECT, invoke
 from support.lines import OFF_BUS
-from support.postgres import PASSWORD
+from support.servers.postgres import PASSWORD
 from support.stored import StoredFleet
 
 ODD = "x'; DROP TABLE machines; -- %s :a \\ \t\r\n \N{SNOWMAN} \U0001f525"

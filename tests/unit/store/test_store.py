@@ -18,7 +18,7 @@ from support.commands import invoke
 from support.fleet import Harness
 from support.hosts import Surveyor
 from support.lines import OFF_BUS, xid
-from support.postgres import PASSWORD
+from support.servers.postgres import PASSWORD
 from support.stored import StoredFleet
 
 DAY = 86400

@@ -10,9 +10,9 @@ import psutil
 
 from fleethealth.lab.lab import Lab
 from fleethealth.lab.machine import Machine
-from support.bmcs import free_port
 from support.commands import RunningLab, execute, wait_until
 from support.needs import need_programs
+from support.servers.bmcs import free_port
 
 
 def make_key(path, kind="ed25519"):

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import requests
 
-from support.bmcs import free_port, running
 from support.clusters import NODES
 from support.commands import PROJECT, execute, wait_until
 from support.needs import need
+from support.servers.bmcs import free_port, running
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 PROGRAMS = Path(os.environ.get("KUBERNETES_BIN") or CACHE / "fleethealth/kubernetes/bin")

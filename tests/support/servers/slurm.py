@@ -10,8 +10,8 @@ from pathlib import Path
 
 from support.clusters import NODES
 from support.commands import execute, wait_until
-from support.namespaces import contained
 from support.needs import need, need_programs
+from support.servers.namespaces import contained
 
 CONFIGURATION = """
 ClusterName=t

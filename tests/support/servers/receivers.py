@@ -5,7 +5,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support.bmcs import free_port
+from support.servers.bmcs import free_port
 
 
 class Receiver:

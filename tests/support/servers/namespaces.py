@@ -4,8 +4,8 @@ import shlex
 import shutil
 from contextlib import contextmanager
 
-from support.bmcs import running
 from support.commands import wait_until
+from support.servers.bmcs import running
 
 NETWORK = """
 hostname localhost; ip link set lo up

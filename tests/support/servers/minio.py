@@ -3,9 +3,9 @@
 import contextlib
 import urllib.request
 
-from support.bmcs import running
-from support.kubernetes import CACHE
 from support.needs import need
+from support.servers.bmcs import running
+from support.servers.kubernetes import CACHE
 
 MINIO = CACHE / "fleethealth/minio/bin/minio"
 KEYS = {"AWS_ACCESS_KEY_ID": "testkey", "AWS_SECRET_ACCESS_KEY": "testsecret"}

@@ -1,0 +1,1 @@
+"""Real servers, each started for a test and bound to loopback or a namespace."""
