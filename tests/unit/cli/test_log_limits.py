@@ -5,6 +5,7 @@ import gzip
 import lzma
 
 import pytest
+from xopen import zstd
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.incidents import IncidentMerger
 from fleethealth.logfiles import limits
@@ -42,7 +43,7 @@ def test_a_boot_ends_the_incidents_of_its_own_host_alone():
     assert [(each["host"], each["count"]) for each in found] == [("node-1", 1), ("node-2", 2), ("node-1", 1)]
 
 
-@pytest.mark.parametrize("module", [gzip, bz2, lzma], ids=lambda module: module.__name__)
+@pytest.mark.parametrize("module", [gzip, bz2, lzma, zstd], ids=lambda module: module.__name__)
 def test_a_compressed_bomb_is_refused(monkeypatch, module):
     monkeypatch.setattr(limits, "ANY_RATIO_BYTES", 1 << 20)
     assert "over 200 times its size" in refusal(module.compress((b"a" * 99 + b"\n") * 10_000) * 1000)

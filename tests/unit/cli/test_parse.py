@@ -7,6 +7,7 @@ import lzma
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from xopen import zstd
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_lines import Classifier
 from fleethealth.logfiles import decoding
@@ -88,6 +89,11 @@ def test_every_wrapper_gives_the_message_and_its_time(wrapper):
     [
         lambda text: gzip.compress(text.encode()),
         lambda text: bz2.compress(text.encode()),
+        lambda text: zstd.compress(text.encode()),
+        lambda text: bytes(4096) + text.encode(),
+        lambda text: ("x" + "\N{FIRE}" * 200 + "\n" + text).encode("utf-16"),
+        lambda text: text.replace("[", "\x1b[32m[").replace("\n", "\x1b[0m\r\n").encode("utf-16-le"),
+        lambda text: b"\xe9\n" + text.replace(" ", "\N{NO-BREAK SPACE}").encode(),
         lambda text: lzma.compress(text.encode("utf-16")),
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.replace("\n", "\r"),
@@ -213,6 +219,14 @@ def test_a_clean_log_is_told_from_no_log():
 def test_a_long_line_is_cut_with_a_note():
     result = parse(f"[1.0] {DOUBLE_BIT} {'x' * 900_000}\n[900.0] {OFF_BUS}\n", "--json")
     assert (len(json_lines(result.stdout)), "Cut 1 line of more than 64 KiB" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"), [("plain.gz", bytes), ("packed.log", gzip.compress), ("x.gz", lzma.compress)]
+)
+def test_a_files_name_does_not_decide_how_it_is_read(tmp_path, name, save):
+    (tmp_path / name).write_bytes(save(story().encode()))
+    assert len(json_lines(invoke("parse", "--json", tmp_path / name).stdout)) == len(TOLD)
 
 
 def test_a_broken_archive_never_reads_as_clean():
