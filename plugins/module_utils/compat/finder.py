@@ -42,9 +42,13 @@ class AliasFinder:
 
     def add_old_names(self, module: ModuleType, old_path: str) -> None:
         renamed = self._renamed.get(old_path[len(self._prefix) :], {})
+        # A module can have had more than one path.
+        earlier = vars(module).get("__getattr__")
 
         def resolve(name: str) -> Any:
             if name not in renamed:
+                if earlier:
+                    return earlier(name)
                 raise AttributeError(f"module {old_path!r} has no attribute {name!r}")
             home, _colon, new = renamed[name].rpartition(":")
             return getattr(importlib.import_module(self._prefix + home) if home else module, new)

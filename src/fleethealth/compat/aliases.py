@@ -60,6 +60,9 @@ MOVED = {
     "watch.systemd": "drivers.watch.systemd",
     "watch.watcher": "drivers.watch.watcher",
     "watch.web": "drivers.watch.web",
+    # `from fleethealth.outreach import courier` asks for the old name in the new package.
+    "notifications.courier": "outreach.courier",
+    "drivers.watch.head_start": "watch.head_start",
 }
 RENAMED = {
     "control.scenario": {"Cue": "TimedSignal"},

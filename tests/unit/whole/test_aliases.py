@@ -3,6 +3,7 @@
 import ast
 import json
 import runpy
+import sys
 from importlib import import_module
 from importlib.util import resolve_name
 
@@ -35,6 +36,12 @@ except HostError:
 def test_an_old_path_is_the_new_module(package):
     for old, new in TABLES[package].MOVED.items():
         assert import_module(f"{package}.{old}") is import_module(f"{package}.{new}"), old
+
+
+def test_an_old_module_can_be_imported_from_its_old_package():
+    """In a new process, since an import by the whole path leaves the name in the package."""
+    paths = [f"{package}.{old}".rpartition(".") for package, table in TABLES.items() for old in table.MOVED]
+    execute(sys.executable, "-c", "\n".join(f"from {parent} import {name}" for parent, _, name in paths))
 
 
 @pytest.mark.parametrize("package", TABLES)
