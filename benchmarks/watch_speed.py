@@ -119,10 +119,9 @@ def kernel(folder: Path) -> None:
         for kind, state in stores(folder):
             delays, trips = [], []
             with Watch(inventory(guest, ["root"], state=state, repeat_verdicts=3 * GUEST_FAULTS)) as watch:
-                status = ("status", "--json", "--state", state)
-                wait_until(lambda: '"streamed": true' in invoke(*status).output, 400)  # noqa: B023
+                watch.said("1 of them streamed")
                 for port in itertools.islice(ports, GUEST_FAULTS):
-                    if '"verdict": {' in invoke(*status).output:  # the last, or one from the other store's lines
+                    if any("BLAMED" in line for line in watch.lines):  # the second store begins with the first's lines
                         invoke("release", "--state", state, "root")
                     time.sleep(generator.uniform(0.1, 0.3))
                     trips.append(timed(round_trip))

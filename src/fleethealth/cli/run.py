@@ -19,7 +19,7 @@ from fleethealth.cli.options import (
     state_option,
 )
 from fleethealth.control.ansible.inventory import AnsibleOptions, Inventory, load_inventory
-from fleethealth.control.ansible.runner import Ansible
+from fleethealth.control.ansible.runner import Ansible, Plays
 from fleethealth.control.controller import Controller
 from fleethealth.core.engine import Driver
 from fleethealth.core.model import Event, Severity
@@ -45,18 +45,26 @@ def start_pass(
     on_event: Callable[[Event], None],
     say: Callable[[str], None],
     check: bool = False,
+    plays: Plays | None = None,
 ) -> tuple[Controller, Pass]:
     claim_seconds = inventory.configuration.policy.fleet.claim_seconds
     driver = Driver(driver_name(os.getpid()), claim_seconds, frozenset(inventory.selected))
     controller = Controller.open(inventory.configuration, driver, on_event, check)
-    one_pass = Pass(controller, Ansible(options, inventory), inventory, say)
+    one_pass = Pass(controller, Ansible(options, inventory, plays), inventory, say)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, lambda _number, _frame: one_pass.interrupt())
     return controller, one_pass
 
 
-def make_pass(options: AnsibleOptions, inventory: Inventory, check: bool, as_json: bool, quiet: bool = False) -> None:
+def make_pass(
+    options: AnsibleOptions,
+    inventory: Inventory,
+    check: bool,
+    as_json: bool,
+    quiet: bool = False,
+    plays: Plays | None = None,
+) -> None:
     for warning in () if quiet else inventory.warnings.splitlines():
         show(printable(warning), True)
     events: list[Event] = []
@@ -71,7 +79,7 @@ def make_pass(options: AnsibleOptions, inventory: Inventory, check: bool, as_jso
             show(printable(f"{clock_time(time.time())}  {text}"), as_json)
 
     selected = frozenset(inventory.selected)
-    controller, one_pass = start_pass(options, inventory, on_event, say, check)
+    controller, one_pass = start_pass(options, inventory, on_event, say, check, plays)
     was_undelivered = bool(controller.status()["undelivered"])
     try:
         one_pass.run(repair=not check)
@@ -116,4 +124,9 @@ def run(
     ansible: GetOptions, check: bool, quiet: bool, part: tuple[int, int] | None, state: str | None, as_json: bool
 ) -> None:
     """Survey the fleet, judge its faults, and carry every repair as far as it can go."""
-    make_pass(ansible(), load_inventory(replace(ansible(), part=part), state), check, as_json, quiet and not check)
+    plays = Plays(ansible())
+    try:
+        inventory = load_inventory(replace(ansible(), part=part), state, on_parsed=plays.read_ahead)
+        make_pass(ansible(), inventory, check, as_json, quiet and not check, plays)
+    finally:
+        plays.cancelled.set()

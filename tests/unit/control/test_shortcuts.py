@@ -104,7 +104,9 @@ def test_every_value_is_what_a_playbook_gets(site, tmp_path):
     request |= {"public_settings": [], "vault_passwords": {}}
     reader = execute(sys.executable, "-m", "fleethealth.control.ansible.inventory_reader", input=json.dumps(request))
     # As text, in which 1 is not true.
-    assert json.dumps(json.loads(reader.stdout)["settings"], sort_keys=True) == json.dumps(expected, sort_keys=True)
+    assert json.dumps(json.loads(reader.stdout.splitlines()[-1])["settings"], sort_keys=True) == json.dumps(
+        expected, sort_keys=True
+    )
     assert [expected[host]["of_group"] for host in ("a.example.org", "B", "c")] == ["left", "second", "own"]
 
 

@@ -4,10 +4,11 @@ import json
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from fleethealth.control.ansible.reader_process import PARSED, ask_reader
 from fleethealth.control.ansible.reader_process import ansible_environment as ansible_environment
-from fleethealth.control.ansible.reader_process import ask_reader
 from fleethealth.control.ansible.stray_variables import modified_at
 from fleethealth.control.configuration import Configuration, configure
 from fleethealth.core.settings import PUBLIC_SETTINGS
@@ -47,6 +48,15 @@ class Access:
 
 
 @dataclass(frozen=True)
+class SearchPaths:
+    """As in `Inventory`."""
+
+    collections_paths: list[str]
+    callbacks: list[str]
+    callback_paths: list[str]
+
+
+@dataclass(frozen=True)
 class Inventory:
     configuration: Configuration
     # The machines within --limit and --slice.
@@ -82,7 +92,18 @@ def configured_sources() -> list[str]:
     return list(next(named, ()))
 
 
-def load_inventory(options: AnsibleOptions, state: str | None = None, with_access: bool = False) -> Inventory:
+def load_inventory(
+    options: AnsibleOptions,
+    state: str | None = None,
+    with_access: bool = False,
+    on_parsed: Callable[[SearchPaths], None] | None = None,
+) -> Inventory:
+    """`on_parsed` is called when Ansible has parsed the sources, and has yet to work out the hosts' variables."""
+
+    def on_line(line: str) -> None:
+        if on_parsed and line.startswith(PARSED):
+            on_parsed(SearchPaths(**json.loads(line.removeprefix(PARSED))))
+
     request = {
         "arguments": options.arguments,
         "limit": options.limit,
@@ -90,9 +111,9 @@ def load_inventory(options: AnsibleOptions, state: str | None = None, with_acces
         "vault_passwords": options.vault_passwords,
         "passwords": [options.connection_password, options.become_password] if with_access else None,
     }
-    reader = ask_reader(json.dumps(request))
+    reader = ask_reader(json.dumps(request), on_line)
     # Never shown, since it can hold passwords. A reader that was killed may have left half of it.
-    last_line = reader.stdout.rpartition("\n")[2] if reader.returncode == 0 else ""
+    last_line = reader.stdout if reader.returncode == 0 else ""
     answer = json.loads(last_line or '{"error": "Ansible could not start"}')
     warnings = _QUOTED_SOURCE.sub(r"\1\n", reader.stderr).strip()
     if "error" in answer:

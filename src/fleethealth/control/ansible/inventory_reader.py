@@ -11,10 +11,11 @@ import json
 import os
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TextIO
 
 from fleethealth.control.ansible.access import collect_access
 from fleethealth.control.ansible.inventory_checks import Refusal
+from fleethealth.control.ansible.reader_process import PARSED
 from fleethealth.control.ansible.shortcuts import read_group_vars_once, take_shortcuts
 from fleethealth.control.ansible.stray_variables import (
     VARS_FOLDERS,
@@ -27,7 +28,7 @@ from fleethealth.control.ansible.variables import collect, plain
 from fleethealth.errors import InputError
 
 
-def _resolve(request: dict[str, Any]) -> dict[str, Any]:
+def _resolve(request: dict[str, Any], answers: TextIO) -> dict[str, Any]:
     from ansible import constants, context
     from ansible.cli.playbook import PlaybookCLI
     from ansible.parsing.vault import VaultSecret, VaultSecretsContext
@@ -53,6 +54,12 @@ def _resolve(request: dict[str, Any]) -> dict[str, Any]:
     VaultSecretsContext.initialize(VaultSecretsContext(secrets))
 
     inventory = loader.read_inventory(options["inventory"])
+    paths = {
+        "collections_paths": list(constants.COLLECTIONS_PATHS),
+        "callbacks": list(constants.CALLBACKS_ENABLED or ()),
+        "callback_paths": list(constants.DEFAULT_CALLBACK_PLUGIN_PATH),
+    }
+    print(PARSED + json.dumps(paths), file=answers, flush=True)
     manager = VariableManager(loader, inventory, cli.version_info(gitinfo=False))
     hostvars = HostVariables(HostVars(inventory, manager, loader), loader)
     hosts = [host.name for host in inventory.get_hosts("all")]
@@ -81,10 +88,7 @@ def _resolve(request: dict[str, Any]) -> dict[str, Any]:
         )
         flags = {**options, "password": password, "become_password": become_password}
         answer["access"] = collect_access(hostvars, answer["selected"], flags)
-    answer["collections_paths"] = list(constants.COLLECTIONS_PATHS)
-    answer["callbacks"] = list(constants.CALLBACKS_ENABLED or ())
-    answer["callback_paths"] = list(constants.DEFAULT_CALLBACK_PLUGIN_PATH)
-    return answer
+    return answer | paths
 
 
 def _folders_modified(sources: Iterable[str]) -> dict[str, int | None]:
@@ -100,22 +104,22 @@ def _is_prompt(vault_id: str) -> bool:
 def main() -> None:
     gc.set_threshold(2_000_000)  # it is short-lived, and collecting takes a fifth of its time
     # Whatever Ansible or an inventory plugin prints is a warning.
-    answer_descriptor = os.dup(1)
+    answers = open(os.dup(1), "w", encoding="utf-8")  # noqa: SIM115
     os.dup2(2, 1)
     # Our imports found the collections as Python does. Ansible must find them its own way, or it misses the user's.
     for name in [name for name in sys.modules if name.partition(".")[0] == "ansible_collections"]:
         del sys.modules[name]
     try:
         importlib.import_module("ansible.cli.playbook")  # first, since the request may be some time in coming
-        answer = _resolve(json.load(sys.stdin))
+        answer = _resolve(json.load(sys.stdin), answers)
     except (InputError, Refusal) as error:
         answer = {"error": str(error)}
     except Exception as error:  # whatever Ansible or an inventory plugin raises is about the user's files
         first_line = str(error).partition("\n")[0]  # the rest can quote the files
         answer = {"error": f"the inventory cannot be read: {first_line}"}
     gc.freeze()  # or all of it is walked once more on the way out
-    with open(answer_descriptor, "w", encoding="utf-8") as file:
-        file.write(json.dumps(answer))  # `dump` would not use the encoder in C
+    with answers:
+        answers.write(json.dumps(answer))  # `dump` would not use the encoder in C
 
 
 if __name__ == "__main__":

@@ -1,13 +1,16 @@
 """ansible-playbook, which can be loaded before there is anything for it to do.
 
-It reads no inventory or playbook until the file that FLEETHEALTH_GO names is there.
+It reads no playbook until the file that FLEETHEALTH_GO names is there, nor an inventory unless FLEETHEALTH_READ_AHEAD
+is set.
 """
 
 import contextlib
 import gc
 import importlib
 import os
+import sys
 import time
+from typing import Any
 
 from fleethealth.control.ansible.shortcuts import take_shortcuts
 
@@ -25,6 +28,28 @@ _NEEDED = (
 )
 
 
+def _wait_for(go: str, controller: int) -> None:
+    deadline = time.monotonic() + ORPHAN_SECONDS
+    while not os.path.exists(go):
+        if os.getppid() != controller or time.monotonic() > deadline:
+            sys.exit()
+        time.sleep(0.01)
+
+
+def _wait_at_the_limit(go: str, controller: int) -> None:
+    """Ansible applies --limit, whose file comes with the orders, when it has read the inventory."""
+    from ansible.inventory.manager import InventoryManager
+
+    subset = InventoryManager.subset
+
+    def subset_when_told(inventory: Any, pattern: str | None) -> Any:
+        InventoryManager.subset = subset
+        _wait_for(go, controller)
+        return subset(inventory, pattern)
+
+    InventoryManager.subset = subset_when_told
+
+
 def main() -> None:
     go, controller = os.environ["FLEETHEALTH_GO"], os.getppid()
     # Collecting while Ansible loads, and again in each worker that it forks, takes a fifth of its time.
@@ -38,11 +63,10 @@ def main() -> None:
     gc.freeze()
     gc.set_threshold(50000)
     gc.enable()
-    deadline = time.monotonic() + ORPHAN_SECONDS
-    while not os.path.exists(go):
-        if os.getppid() != controller or time.monotonic() > deadline:
-            return
-        time.sleep(0.01)
+    if os.environ.pop("FLEETHEALTH_READ_AHEAD", None):
+        _wait_at_the_limit(go, controller)
+    else:
+        _wait_for(go, controller)
     playbook.main()
 
 

@@ -4,7 +4,11 @@ import contextlib
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+# Begins the line with which the reader says that it has parsed the sources.
+PARSED = "parsed: "
 
 _early: list["subprocess.Popen[str]"] = []
 
@@ -40,15 +44,23 @@ def started_early() -> Iterator[None]:
         yield
     finally:
         while _early:
-            with _early.pop() as unused:
-                unused.kill()
+            _early.pop().communicate()  # it ends by itself, and so removes Ansible's temporary folder
 
 
-def ask_reader(request: str) -> "subprocess.CompletedProcess[str]":
-    with _early.pop() if _early else _start() as reader:
+def ask_reader(request: str, on_line: Callable[[str], None]) -> "subprocess.CompletedProcess[str]":
+    """Its `stdout` is the last line, which has no line end. `on_line` gets each earlier one as it comes."""
+    with _early.pop() if _early else _start() as reader, ThreadPoolExecutor(1) as pool:
+        assert reader.stdin and reader.stdout and reader.stderr
         try:
-            said = reader.communicate(request)
+            warnings, last = pool.submit(reader.stderr.read), ""
+            with contextlib.suppress(BrokenPipeError), reader.stdin:
+                reader.stdin.write(request)
+            for line in reader.stdout:
+                if line.endswith("\n"):
+                    on_line(line)
+                else:
+                    last = line
+            return subprocess.CompletedProcess(reader.args, reader.wait(), last, warnings.result())
         except BaseException:
             reader.kill()
             raise
-    return subprocess.CompletedProcess(reader.args, reader.returncode, *said)

@@ -23,7 +23,7 @@ from ansible_runner import Runner, RunnerConfig
 from ansible_collections.fleethealth.gpu.plugins.module_utils.system import host as host_module
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.naming import unnamed_faults, with_names
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.scratch import memory_folder
-from fleethealth.control.ansible.inventory import AnsibleOptions, Inventory, ansible_environment
+from fleethealth.control.ansible.inventory import AnsibleOptions, Inventory, SearchPaths, ansible_environment
 from fleethealth.control.replies import checked_job_answer, checked_job_names, checked_outcome, checked_survey
 from fleethealth.errors import FleetHealthError
 
@@ -39,6 +39,7 @@ MIN_FREE_BYTES = 1 << 20
 _CHECKS = {"step": checked_outcome, "rank": checked_job_answer, "name_jobs": checked_job_names}
 
 Orders = Mapping[str, Mapping[str, Any]]
+Paths = Inventory | SearchPaths
 
 
 @contextlib.contextmanager
@@ -80,6 +81,7 @@ class _Play:
         self.folder, self.deadline = folder, deadline
         self.watch: Callable[[Mapping[str, Any]], None] | None = None
         self.has_orders = self.has_begun = False
+        self.surveys: dict[str, dict[str, Any]] = {}
 
     def give(self, orders: Orders) -> None:
         (self.folder / "orders").mkdir()
@@ -93,41 +95,142 @@ class _Play:
         return self.has_orders and not (self.folder / "go").exists()
 
 
-class Ansible:
-    def __init__(self, options: AnsibleOptions, inventory: Inventory) -> None:
-        self._options, self.inventory = options, inventory
+class Plays:
+    """Runs Ansible's processes, and keeps a spare for a playbook that will soon be needed."""
+
+    def __init__(self, options: AnsibleOptions) -> None:
+        self._options = options
         self.cancelled = threading.Event()
-        self._spare: tuple[_Play, Future[str]] | None = None
+        self._spares: dict[str, tuple[_Play, Future[str]]] = {}
         self._spare_lock = threading.Lock()
 
-    def _start_spare(self) -> None:
-        """Loading Ansible is a third of a step, so the next step's is loaded while this one runs."""
+    def read_ahead(self, paths: SearchPaths) -> None:
+        """The first survey's Ansible loads, and parses the inventory, while the controller is checking that."""
+        with contextlib.suppress(OSError):  # the survey itself will meet it, and report it
+            self.start_spare("survey", paths, {"FLEETHEALTH_READ_AHEAD": "1"})
+
+    def start_spare(self, playbook: str, paths: Paths, environment: Mapping[str, str]) -> None:
         with self._spare_lock:
-            if self._spare and not self._spare[1].done():
+            if playbook in self._spares and not self._spares[playbook][1].done():
                 return
             stack, pool = contextlib.ExitStack(), ThreadPoolExecutor(1)
             play = _Play(stack.enter_context(private_directory()), time.monotonic() + SPARE_SECONDS)
-            self._spare = play, pool.submit(self._play, "step", play, {})
-            self._spare[1].add_done_callback(lambda _ended: stack.close())
+            ending = pool.submit(self.run, playbook, play, paths, environment)
+            ending.add_done_callback(lambda _ended: stack.close())
+            self._spares[playbook] = play, ending
             pool.shutdown(wait=False)
 
-    def _take_spare(self) -> tuple[_Play, Future[str]] | None:
+    def take_spare(self, playbook: str) -> tuple[_Play, Future[str]] | None:
         with self._spare_lock:
-            spare, self._spare = self._spare, None
+            spare = self._spares.pop(playbook, None)
         is_waiting = spare and not spare[1].done() and spare[0].folder.is_dir()
         return spare if spare and is_waiting and time.monotonic() < spare[0].deadline - 5 else None
+
+    def _prompts(self) -> dict[str, str]:
+        options = self._options
+        answers = {
+            r"^SSH password:\s*$": options.connection_password,
+            r"^[A-Z]+ password(\[defaults to SSH password\])?(?<!SSH password):\s*$": options.become_password,
+            r"^Vault password:\s*$": options.vault_passwords.get("default"),
+            **{rf"^Vault password \({re.escape(name)}\):\s*$": word for name, word in options.vault_passwords.items()},
+        }
+        return {prompt: password for prompt, password in answers.items() if password is not None}
+
+    def _configure(self, playbook: str, folder: Path, paths: Paths, environment: Mapping[str, str]) -> Any:
+        variables = {
+            **ansible_environment(),
+            **environment,
+            "FLEETHEALTH_GO": str(folder / "go"),
+            "FLEETHEALTH_ORDERS": str(folder / "orders"),
+            # First, or a copy from Galaxy would be run in place of the one that this controller was made for.
+            "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join([str(_COLLECTION.parents[2]), *paths.collections_paths]),
+            "ANSIBLE_CALLBACKS_ENABLED": ",".join(dict.fromkeys([*paths.callbacks, _CALLBACK])),
+            "ANSIBLE_CALLBACK_PLUGINS": os.pathsep.join(paths.callback_paths),
+            "ANSIBLE_STDOUT_CALLBACK": "default",
+        }
+        config = RunnerConfig(
+            str(folder),
+            playbook=str(_COLLECTION / "playbooks" / "controller" / f"{playbook}.yml"),
+            project_dir=os.getcwd(),
+            cmdline=shlex.join(self._options.arguments),
+            limit=f"@{folder / 'limit'}",
+            envvars=variables,
+            passwords=self._prompts(),
+            settings={"pexpect_timeout": 0.2, "suppress_output_file": True},
+            fact_cache_type=None,
+            quiet=True,
+        )
+        config.prepare()
+        # The Ansible beside this controller, which need not be on PATH.
+        config.command[:1] = [sys.executable, "-P", "-Wignore", "-m", "fleethealth.control.ansible.launcher"]
+        # ansible-runner turns host key checking off unless the environment says otherwise. That is for ansible.cfg.
+        if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:
+            del config.env["ANSIBLE_HOST_KEY_CHECKING"]
+        return config
+
+    def run(self, playbook: str, play: _Play, paths: Paths, environment: Mapping[str, str]) -> str:
+        """Returns what to say of a machine for which there was no result."""
+        said: deque[str] = deque(maxlen=12)
+        process_id: int | None = None
+        stopped_at: float | None = None
+
+        def on_event(event: Mapping[str, Any]) -> bool:
+            nonlocal process_id
+            if "event" not in event:  # its file has gone with the folder
+                return False
+            if event["event"] == "playbook_on_start":
+                process_id = event.get("pid")
+            play.has_begun |= event["event"] == "runner_on_start"
+            if event["event"] in ("verbose", "error", "warning"):
+                said.append(event.get("stdout", ""))
+            if play.watch:
+                play.watch(event)
+            return False  # nothing is written
+
+        def must_kill() -> bool:
+            nonlocal stopped_at
+            # One that has begun may be in the middle of a flash.
+            waits_in_vain = not play.has_begun and play.has_lost_orders()
+            if stopped_at is None and (self.cancelled.is_set() or time.monotonic() > play.deadline or waits_in_vain):
+                stopped_at = time.monotonic()
+                # The runner would KILL, which orphans Ansible's workers. On TERM Ansible ends them itself.
+                with contextlib.suppress(ProcessLookupError):
+                    if process_id:
+                        os.kill(process_id, signal.SIGTERM)
+            grace = STOP_GRACE_SECONDS if play.has_orders else 0
+            return stopped_at is not None and time.monotonic() >= stopped_at + grace
+
+        results_file = play.folder / "results"
+        if playbook == "survey":
+            results_file.touch()
+            environment = {**environment, "FLEETHEALTH_RESULTS_FILE": str(results_file)}
+        config = self._configure(playbook, play.folder, paths, environment)
+        _status, code = Runner(config, cancel_callback=must_kill, event_handler=on_event).run()
+        if play.has_lost_orders():
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(play.folder))
+        if playbook == "survey":
+            play.surveys = _read_surveys(results_file)
+        if stopped_at is not None:
+            return "it was interrupted" if self.cancelled.is_set() else "it gave no answer by its deadline"
+        return f"Ansible exited with {code} and no result: {' '.join(' '.join(said).split())[-500:]}"
+
+
+class Ansible:
+    def __init__(self, options: AnsibleOptions, inventory: Inventory, plays: Plays | None = None) -> None:
+        self.inventory, self._plays = inventory, plays or Plays(options)
+        self.cancelled = self._plays.cancelled
 
     def survey(self, starts: Orders, seconds: float) -> dict[str, dict[str, Any]]:
         """Each machine's result, as the callback plugin gathered it."""
         deadline = time.monotonic() + seconds
         try:
+            spare = self._plays.take_spare("survey")
             with private_directory() as folder:
-                results_file = folder / "results"
-                results_file.touch()
-                play = _Play(folder, deadline)
+                play = spare[0] if spare else _Play(folder, deadline)
                 play.give(starts)
-                trouble = self._play("survey", play, {"FLEETHEALTH_RESULTS_FILE": str(results_file)})
-                results = _read_surveys(results_file)
+                play.deadline = deadline
+                trouble = spare[1].result() if spare else self._plays.run("survey", play, self.inventory, {})
+                results = play.surveys
                 if starts.keys() - results.keys():
                     _require_usable(folder)
         except OSError as error:
@@ -170,15 +273,16 @@ class Ansible:
 
         play, is_plain_step = None, playbook == "step" and not trace
         try:
-            spare = self._take_spare() if is_plain_step else None
+            spare = self._plays.take_spare("step") if is_plain_step else None
             if is_plain_step and any(order["action"] != "uncordon" for order in orders.values()):
-                self._start_spare()
+                # Loading Ansible is a third of a step, so the next step's is loaded while this one runs.
+                self._plays.start_spare("step", self.inventory, {})
             with private_directory() as folder:
                 play = spare[0] if spare else _Play(folder, deadline)
                 play.watch = watch
                 play.give(orders)
                 play.deadline = deadline  # only now, so that a spare which could not be given them ends soon
-                trouble = spare[1].result() if spare else self._play(playbook, play, trace)
+                trouble = spare[1].result() if spare else self._plays.run(playbook, play, self.inventory, trace)
                 if owed:
                     _require_usable(folder)
             is_ours, may_have_begun = not play.has_begun, False
@@ -193,86 +297,3 @@ class Ansible:
                 "unfinished": may_have_begun or orders[machine].get("adopted"),
             }
             deliver(machine, {"msg": trouble, **(waits if must_wait else {})})
-
-    def _prompts(self) -> dict[str, str]:
-        options = self._options
-        answers = {
-            r"^SSH password:\s*$": options.connection_password,
-            r"^[A-Z]+ password(\[defaults to SSH password\])?(?<!SSH password):\s*$": options.become_password,
-            r"^Vault password:\s*$": options.vault_passwords.get("default"),
-            **{rf"^Vault password \({re.escape(name)}\):\s*$": word for name, word in options.vault_passwords.items()},
-        }
-        return {prompt: password for prompt, password in answers.items() if password is not None}
-
-    def _configure(self, playbook: str, folder: Path, environment: Mapping[str, str]) -> Any:
-        inventory = self.inventory
-        variables = {
-            **ansible_environment(),
-            **environment,
-            "FLEETHEALTH_GO": str(folder / "go"),
-            "FLEETHEALTH_ORDERS": str(folder / "orders"),
-            # First, or a copy from Galaxy would be run in place of the one that this controller was made for.
-            "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join([str(_COLLECTION.parents[2]), *inventory.collections_paths]),
-            "ANSIBLE_CALLBACKS_ENABLED": ",".join(dict.fromkeys([*inventory.callbacks, _CALLBACK])),
-            "ANSIBLE_CALLBACK_PLUGINS": os.pathsep.join(inventory.callback_paths),
-            "ANSIBLE_STDOUT_CALLBACK": "default",
-        }
-        config = RunnerConfig(
-            str(folder),
-            playbook=str(_COLLECTION / "playbooks" / "controller" / f"{playbook}.yml"),
-            project_dir=os.getcwd(),
-            cmdline=shlex.join(self._options.arguments),
-            limit=f"@{folder / 'limit'}",
-            envvars=variables,
-            passwords=self._prompts(),
-            settings={"pexpect_timeout": 0.2, "suppress_output_file": True},
-            fact_cache_type=None,
-            quiet=True,
-        )
-        config.prepare()
-        # The Ansible beside this controller, which need not be on PATH.
-        config.command[:1] = [sys.executable, "-P", "-Wignore", "-m", "fleethealth.control.ansible.launcher"]
-        # ansible-runner turns host key checking off unless the environment says otherwise. That is for ansible.cfg.
-        if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:
-            del config.env["ANSIBLE_HOST_KEY_CHECKING"]
-        return config
-
-    def _play(self, playbook: str, play: _Play, environment: Mapping[str, str]) -> str:
-        """Returns what to say of a machine for which there was no result."""
-        said: deque[str] = deque(maxlen=12)
-        process_id: int | None = None
-        stopped_at: float | None = None
-
-        def on_event(event: Mapping[str, Any]) -> bool:
-            nonlocal process_id
-            if "event" not in event:  # its file has gone with the folder
-                return False
-            if event["event"] == "playbook_on_start":
-                process_id = event.get("pid")
-            play.has_begun |= event["event"] == "runner_on_start"
-            if event["event"] in ("verbose", "error", "warning"):
-                said.append(event.get("stdout", ""))
-            if play.watch:
-                play.watch(event)
-            return False  # nothing is written
-
-        def must_kill() -> bool:
-            nonlocal stopped_at
-            # One that has begun may be in the middle of a flash.
-            waits_in_vain = not play.has_begun and play.has_lost_orders()
-            if stopped_at is None and (self.cancelled.is_set() or time.monotonic() > play.deadline or waits_in_vain):
-                stopped_at = time.monotonic()
-                # The runner would KILL, which orphans Ansible's workers. On TERM Ansible ends them itself.
-                with contextlib.suppress(ProcessLookupError):
-                    if process_id:
-                        os.kill(process_id, signal.SIGTERM)
-            grace = STOP_GRACE_SECONDS if play.has_orders else 0
-            return stopped_at is not None and time.monotonic() >= stopped_at + grace
-
-        config = self._configure(playbook, play.folder, environment)
-        _status, code = Runner(config, cancel_callback=must_kill, event_handler=on_event).run()
-        if play.has_lost_orders():
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(play.folder))
-        if stopped_at is not None:
-            return "it was interrupted" if self.cancelled.is_set() else "it gave no answer by its deadline"
-        return f"Ansible exited with {code} and no result: {' '.join(' '.join(said).split())[-500:]}"
