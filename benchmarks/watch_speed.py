@@ -91,7 +91,7 @@ def verdict(folder: Path) -> None:
 
 def prepare_faults(guest: Guest) -> Iterator[int]:
     """Returns ports. For a packet to one, the guest's kernel itself logs a fault, each on another GPU."""
-    ports = range(1000, 1000 + 2 * GUEST_FAULTS)  # for both stores
+    ports = range(1000, 1001 + 2 * GUEST_FAULTS)  # for both stores
     lines = (xid(79, "GPU has fallen off the bus.", gpu=f"0000:{gpu:02x}:00") for gpu in range(len(ports)))
     rules = "".join(f'udp dport {port} log prefix "{line} "; ' for port, line in zip(ports, lines, strict=True))
     table = f"table ip t {{ chain c {{ type filter hook output priority 0; {rules}}}; }}"
@@ -116,13 +116,15 @@ def kernel(folder: Path) -> None:
             sender.stdin.write(b"\n")
             assert sender.stdout.readline() == b"\n"
 
+        sender.stdin.write(b"%d\n" % next(ports))  # so that the first store too begins with a fault in the log
+        round_trip()
         for kind, state in stores(folder):
             delays, trips = [], []
             with Watch(inventory(guest, ["root"], state=state, repeat_verdicts=3 * GUEST_FAULTS)) as watch:
                 watch.said("1 of them streamed")
+                watch.said("BLAMED")
                 for port in itertools.islice(ports, GUEST_FAULTS):
-                    if any("BLAMED" in line for line in watch.lines):  # the second store begins with the first's lines
-                        invoke("release", "--state", state, "root")
+                    invoke("release", "--state", state, "root")
                     time.sleep(generator.uniform(0.1, 0.3))
                     trips.append(timed(round_trip))
                     seen, began = len(watch.lines), time.perf_counter()

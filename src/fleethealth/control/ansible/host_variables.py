@@ -108,7 +108,7 @@ class HostVariables(Mapping[str, Mapping[str, Any]]):
         return _Variables(self._hostvars.raw_get(host), self._engine)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._hostvars)
+        yield from self._hostvars
 
     def __len__(self) -> int:
         return len(self._hostvars)
