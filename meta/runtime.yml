@@ -59,8 +59,6 @@ plugin_routing:
       redirect: fleethealth.gpu.occupancy.job_identity
     journal:
       redirect: fleethealth.gpu.system.journald
-    kernel.log_order:
-      redirect: fleethealth.gpu.common.log_order
     kernel_log:
       redirect: fleethealth.gpu.compat.old_names.kernel_log
     kubernetes:

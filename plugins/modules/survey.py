@@ -75,6 +75,10 @@ identity:
   description: What tells it from other machines. Its C(boot_id), its board's C(serial) and its factory C(macs).
   returned: success
   type: dict
+gpu_uuids:
+  description: By PCI address, the UUID of each GPU that nvidia-smi could read.
+  returned: success
+  type: dict
 hold:
   description: C(who) holds the machine and C(why), as a store has noted on it.
   returned: while it is held

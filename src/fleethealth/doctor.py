@@ -10,7 +10,13 @@ import jinja2
 
 from fleethealth.control.answers import error_text, survey_from
 from fleethealth.control.configuration import Configuration
-from fleethealth.core.model import RUNGS, Action, Fleet, Machine, State
+from fleethealth.core.model import (
+    RUNGS,
+    Action,
+    Fleet,
+    Machine,
+    State,
+)
 from fleethealth.core.operations.obstacles import duplicate_names, obstacle
 from fleethealth.core.rules.names import IdentityIndex
 from fleethealth.core.settings import HostSettings
@@ -108,7 +114,7 @@ def _ladder(name: str, policy: Policy, answer: Mapping[str, Any], unable: Mappin
     may_reload = host.can_be_power_cycled if host.driver_reload is None else host.driver_reload
     if answer["survey"]["gpu"]["platform"] == "spark" and not may_reload:
         obstacles[Action.GPU_RESET] = "a Spark refuses nvidia-smi's reset, and fleethealth_driver_reload is off"
-    for rung in RUNGS[2:]:
+    for rung in (each for each in RUNGS if each.kind.is_from_outside):
         tried = answer.get(rung)
         if tried and rung not in obstacles and tried.get("outcome") not in ("done", "pending"):
             obstacles[rung] = "it is set up wrongly"
@@ -237,7 +243,7 @@ def diagnose_identities(
             found = "it shows no serial or factory MAC address, so a rename is followed only within one boot"
             yield name, Finding("identity", WARN, found, "survey it as root, or rename it only while it stays up")
         known = [fleet.machines[each] for each in (name, *records.find(look.identity)) if each in fleet.machines]
-        is_recorded = any(machine.repair or machine.state is State.RETIRED for machine in known)
+        is_recorded = any(machine.operation or machine.state is State.RETIRED for machine in known)
         if not is_recorded and (stranger := obstacle(Machine(name, look=look))):
             yield name, Finding("cordon", FAIL, stranger.reason, stranger.fix)
 

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from sqlalchemy import MetaData
@@ -150,3 +151,37 @@ def test_a_release_refuses_a_store_of_a_later_revision_and_changes_nothing(relea
 def test_the_recorded_shapes_of_a_released_revision_are_those_of_its_code(release, released):
     record = PROJECT / f"tests/compatibility/stored_shapes/{release.schema_revision}.txt"
     assert released.python(stored_shapes.__file__).stdout == record.read_text(), f"restore {record} from git"
+
+
+RENAME_UNDER_THE_RELEASE = """
+import sys
+from pathlib import Path
+sys.path.insert(0, sys.argv[3])
+import repair_driver
+from fleethealth.lab.machine import Machine
+from support.commands import invoke
+from support.stored import StoredFleet
+
+machine, state = Machine.create(Path(sys.argv[1]), "one", "server"), sys.argv[1] + "/state.db"
+StoredFleet(state, "o", mode="observe").survey(machine, "o")
+if sys.argv[2] == "blamed":
+    machine.log([repair_driver.OFF_BUS])
+    StoredFleet(state, "o", mode="observe").survey(machine, "o")
+elif sys.argv[2] == "retired":
+    invoke("retire", "o", "--state", state)
+if sys.argv[2] != "blamed":
+    machine.log([repair_driver.OFF_BUS])
+controller = StoredFleet(state, ladder=["gpu_reset"])
+controller.survey(machine)
+list(repair_driver.carry_on(controller, machine))
+"""
+
+
+@pytest.mark.parametrize("old_record", ["healthy", "blamed", "retired"])
+def test_the_record_of_a_name_that_the_release_left_behind_changes_nothing(released, tmp_path, old_record):
+    released.python("-c", RENAME_UNDER_THE_RELEASE, tmp_path, old_record, Path(repair_driver.__file__).parent)
+    machine = Machine(tmp_path, "one")
+    fleet = DirectFleet(tmp_path / "state.db", {"a": machine}, ladder=["gpu_reset", "reboot"])
+    assert (fleet.run(), fleet.run(), fleet.shown("a")["state"]) == ({}, {}, "healthy")
+    machine.log([OFF_BUS])
+    assert "reboot" in fleet.run()["a"]

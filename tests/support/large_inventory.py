@@ -9,7 +9,7 @@ import yaml
 from support.servers.openssh import OpenSshFleet
 from support.servers.postgres import PostgresServer
 
-RACKS, RACK_SIZE, ANSWERING = 250, 40, 5
+RACK_SIZE, ANSWERING = 40, 5
 LIMIT = "--limit=node-*"
 SETTINGS = {
     "fleethealth_budget": "5%",
@@ -29,12 +29,15 @@ def _write(path, document):
 
 
 @contextlib.contextmanager
-def large_fleet(folder, python):
+def large_fleet(folder, python, size=10_000):
     with OpenSshFleet(folder).start(ANSWERING, python=python).lighten() as fleet:
         own = json.loads(fleet.inventory.read_text())["all"]
         racks = {}
-        for rack in range(RACKS):
-            names = [f"gpu-{rack}-{slot}" for slot in range(RACK_SIZE - (0 if rack else ANSWERING))]
+        for rack in range(-(-size // RACK_SIZE)):
+            names = [
+                f"gpu-{rack}-{slot}"
+                for slot in range(min(RACK_SIZE, size - rack * RACK_SIZE) - (0 if rack else ANSWERING))
+            ]
             hosts = {
                 name: {"ansible_host": f"{name}.example.invalid", "fleethealth_links": {f"leaf-{rack}": ["eth0"]}}
                 for name in names

@@ -31,7 +31,6 @@ MOVED = {
     "jetson": "rungs.jetson",
     "jobs": "occupancy.job_identity",
     "journal": "system.journald",
-    "kernel.log_order": "common.log_order",
     "kernel_log": "kernel.log_reader",
     "kubernetes": "schedulers.kubernetes",
     "ledger": "session.ledger",
@@ -90,5 +89,4 @@ RENAMED = {
     "reasons": {"closure_from": "cordon_from"},
     "scheduler": {"Closure": "NodeCordon", "Tenancy": "JobRun"},
     "switches": {"describe_privately": "system.private_commands:describe_privately"},
-    "system.identity": {"is_same_machine": "common.identity:is_same_machine"},
 }

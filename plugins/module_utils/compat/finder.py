@@ -16,11 +16,18 @@ class AliasFinder:
     """An import hook for one package. Both tables are relative to it.
 
     `moved` maps an old module to the new. `renamed` maps an old module's `name` or `Class.member` to `name`, `member`
-    or, where it went to another module, `module:name`.
+    or, where it went to another module, `module:name`. `extended` maps one of those modules to a function that does
+    whatever else it needs.
     """
 
-    def __init__(self, package: str, moved: Mapping[str, str], renamed: Mapping[str, Mapping[str, str]]) -> None:
-        self._prefix, self._moved, self._renamed = f"{package}.", moved, renamed
+    def __init__(
+        self,
+        package: str,
+        moved: Mapping[str, str],
+        renamed: Mapping[str, Mapping[str, str]],
+        extended: Mapping[str, str] | None = None,
+    ) -> None:
+        self._prefix, self._moved, self._renamed, self._extended = f"{package}.", moved, renamed, extended or {}
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         old = name[len(self._prefix) :] if name.startswith(self._prefix) else ""
@@ -45,20 +52,27 @@ class AliasFinder:
         # A module can have had more than one path.
         earlier = vars(module).get("__getattr__")
 
+        def find(target: str) -> Any:
+            home, _colon, name = target.rpartition(":")
+            return getattr(importlib.import_module(self._prefix + home) if home else module, name)
+
         def resolve(name: str) -> Any:
+            if f"{old_path}.{name}"[len(self._prefix) :] in self._moved:
+                return importlib.import_module(f"{old_path}.{name}")
             if name not in renamed:
                 if earlier:
                     return earlier(name)
                 raise AttributeError(f"module {old_path!r} has no attribute {name!r}")
-            home, _colon, new = renamed[name].rpartition(":")
-            return getattr(importlib.import_module(self._prefix + home) if home else module, new)
+            return find(renamed[name])
 
         vars(module)["__getattr__"] = resolve
         for old, new in renamed.items():
             owner_name, _dot, member = old.rpartition(".")
             if owner_name:
                 owner = getattr(module, owner_name)
-                setattr(owner, member, vars(owner)[new] if new in vars(owner) else _attribute_alias(new))
+                setattr(owner, member, find(new) if ":" in new else vars(owner).get(new) or _attribute_alias(new))
+        if extend := self._extended.get(old_path[len(self._prefix) :]):
+            find(extend)()
 
 
 class _RenamingLoader(SourceFileLoader):

@@ -20,9 +20,10 @@ from ..system.host import Completed, Host
 PROBE_SECONDS = defaults.PROBE_SECONDS
 # Until a driver has had time to load, its absence is no news.
 SETTLE_SECONDS = 120
-_FIELDS = ("pci.bus_id", "ecc.errors.uncorrected.volatile.total", "gpu_recovery_action")
+_FIELDS = ("pci.bus_id", "ecc.errors.uncorrected.volatile.total", "gpu_recovery_action", "uuid")
 _BAD_ARGUMENT, _FELL_OFF_BUS = 2, 15
 _ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d"
+_UUID = r"GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _NO_HANDLE = re.compile(
     rf"Unable to determine the device handle for GPU ?(?:\d+: )?({_ADDRESS}): (?:Unknown|GPU is lost)"
 )
@@ -42,6 +43,8 @@ class Probe(NamedTuple):
     findings: list[Finding]
     problems: list[str]
     ecc_counts: dict[str, int]
+    # By address, of the GPUs that answered.
+    uuids: dict[str, str] | None = None
 
 
 def _stuck_probes(host: Host) -> int:
@@ -59,7 +62,11 @@ def _query(host: Host, seconds: float) -> Completed:
 
     answer = ask(_FIELDS)
     # Drivers before 565 do not know the recovery action.
-    return ask(_FIELDS[:-1]) if answer.status == _BAD_ARGUMENT else answer
+    return (
+        ask([field for field in _FIELDS if field != "gpu_recovery_action"])
+        if answer.status == _BAD_ARGUMENT
+        else answer
+    )
 
 
 def _read_answer(answer: Completed, ecc_before: Mapping[str, int], probe: Probe) -> set[str]:
@@ -74,6 +81,8 @@ def _read_answer(answer: Completed, ecc_before: Mapping[str, int], probe: Probe)
         if len(row) < 2 or not re.fullmatch(_ADDRESS, row[0]):
             continue
         gpu, errors, action = pci_address(row[0]), row[1], "".join(row[2:3])
+        if probe.uuids is not None and re.fullmatch(_UUID, row[-1]):
+            probe.uuids[gpu] = row[-1]
         seen.add(gpu)
         said = f"{errors}, {action}"
         if "gpu is lost" in said.lower():
@@ -101,7 +110,7 @@ def probe_gpus(
     host: Host, facts: Mapping[str, Any], before: Mapping[str, Any], same_boot: bool, seconds: float = PROBE_SECONDS
 ) -> Probe:
     """`before` has the `gpus` and `ecc_counts` of the last survey."""
-    probe = Probe([], [], dict(before.get("ecc_counts", {})) if same_boot else {})
+    probe = Probe([], [], dict(before.get("ecc_counts", {})) if same_boot else {}, {})
     present = [gpu["address"] for gpu in facts["gpus"]]
     missing = [gpu for gpu in before.get("gpus", ()) if gpu not in present and not _is_on_bus(host, gpu)]
     if same_boot:

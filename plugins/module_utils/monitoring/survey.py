@@ -153,6 +153,7 @@ def survey_since(
         "rivals": surroundings.rivals,
         "ranks": ranks,
         "gpu": facts,
+        "gpu_uuids": surroundings.probe.uuids or {},
         "equipment": surroundings.equipment,
         "cursor": dict(log["cursor"], uptime=uptime, ports_in_use=in_use, gpus=gpus, **counts),
     }

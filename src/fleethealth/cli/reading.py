@@ -14,6 +14,7 @@ from fleethealth.display.presentation import date_and_time, event_line, status_l
 from fleethealth.errors import InputError
 
 SIGNALS_SHOWN = 8
+OPERATIONS_SHOWN = 10
 
 
 @click.command()
@@ -56,8 +57,11 @@ def explain(ansible: GetOptions, host: str, state: str | None, as_json: bool) ->
             f"there is no machine {host}; `fleethealth status` lists them, and `events` takes a job or link"
         )
     with store.transaction(write=False) as records:
-        signals = records.latest_signals(host, SIGNALS_SHOWN)
-    story = explanation.explain(fleet.machines[host], fleet, row, signals, store.events(host))
+        signals, history = (
+            records.latest_signals(host, SIGNALS_SHOWN),
+            records.history.operations(host, OPERATIONS_SHOWN),
+        )
+    story = explanation.explain(fleet.machines[host], fleet, row, signals, store.events(host), history)
     click.echo(json.dumps(story) if as_json else "\n".join(explanation.explanation_lines(story, time.time())))
 
 

@@ -80,7 +80,8 @@ def make_pass(
 
     selected = frozenset(inventory.selected)
     controller, one_pass = start_pass(options, inventory, on_event, say, check, plays)
-    was_undelivered = bool(controller.status()["undelivered"])
+    controller.on_condition = events.append
+    was_undelivered = controller.has_undelivered()
     try:
         one_pass.run(repair=not check)
     finally:

@@ -27,7 +27,7 @@ def simulate(file: Path, as_json: bool) -> None:
         if as_json:
             at = int(event.at) if event.at % 1 == 0 else event.at
             write(json.dumps({"at": at, "type": event.type, **event.details}) + "\n")
-        elif event.type != "outcome" or event.details["result"] != "done":
+        elif event.type != "condition" and (event.type != "outcome" or event.details["result"] != "done"):
             write(event_line(event, lambda at: f"{at:>6.10g} s") + "\n")
     if not as_json:
         machines = simulation.engine.fleet.machines.values()

@@ -67,17 +67,30 @@ MOVED = {
 RENAMED = {
     "control.scenario": {"Cue": "TimedSignal"},
     "control.stepping": {"LEAST_LEASE_SECONDS": "MIN_LEASE_SECONDS"},
-    "core.model": {"Look": "SurveyStatus", "Mark": "LogPosition"},
     "core.settings": {
         "HostSettings.burn_in_least_mhz": "burn_in_min_mhz",
         "HostSettings.burn_in_least_share": "burn_in_min_share",
         "HostSettings.burn_in_most_celsius": "burn_in_max_celsius",
     },
+    "core.advice": {"RULES": "compat.rules:RULES"},
+    "core.engine": {"NO_SLOT": "compat.records:NO_SLOT"},
+    "core.lifecycle": {
+        "ATTEMPTS_KEPT": "core.operations.progress:ATTEMPTS_KEPT",
+        "JOB_END_SECONDS": "core.operations.drain_deadline:JOB_END_SECONDS",
+        "Lifecycle.repair": "operation",
+        "Lifecycle.wait": "compat.rules:wait",
+    },
+    "core.model": {"Look": "SurveyStatus", "Mark": "LogPosition", "Repair": "Operation", "Verdict": "Condition"},
+    "core.observer": {"OUTAGE_GRACE_SECONDS": "core.rules.excuses:OUTAGE_GRACE_SECONDS"},
+    "core.status": {"Blamed": "core.rules.blame:Blamed"},
+    "core.triage": {"Triage": "compat.rules:Triage"},
     "outreach.courier": {"Courier": "Dispatcher"},
     "outreach.report": {"LEAST_SECONDS": "MIN_SECONDS"},
     "presentation": {"LEAST_REASON_WIDTH": "MIN_REASON_WIDTH"},
     "store.outbox": {"Letter": "QueuedMessage"},
 }
+# What is called once a module has been loaded, to give its classes their old members.
+EXTENDED = {"core.model": "compat.records:add_old_members"}
 _FINDER = "ansible_collections.fleethealth.gpu.plugins.module_utils.compat.finder"
 _RELEASE_CHECK, _FOLDER = "fleethealth.compat.release_check", os.path.dirname(__file__)
 
@@ -91,4 +104,4 @@ class LazyAliasFinder:
             return None
         if rest == "control.rounds" and importlib.import_module(_RELEASE_CHECK).collection_mismatch():
             return importlib.util.spec_from_file_location(name, os.path.join(_FOLDER, "refused_rounds.py"))
-        return importlib.import_module(_FINDER).AliasFinder(package, MOVED, RENAMED).find_spec(name, path)
+        return importlib.import_module(_FINDER).AliasFinder(package, MOVED, RENAMED, EXTENDED).find_spec(name, path)

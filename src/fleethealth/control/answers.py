@@ -1,5 +1,6 @@
 """From what Ansible returns to the core's surveys and outcomes."""
 
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -26,6 +27,7 @@ from fleethealth.core.model.jobs import RankReport
 from fleethealth.core.settings import HostSettings
 from fleethealth.core.settings.policy import Policy
 
+_controllers_boot_id = functools.cache(own_boot_id)
 _COPIED_FIELDS = (
     "id",
     "count",
@@ -72,7 +74,7 @@ def _signal(machine: str, found: Mapping[str, Any], started_at: float, received_
 
 def _unable(look: SurveyStatus, settings: HostSettings) -> dict[Action, str]:
     is_controller = look.is_controller
-    unable = dict.fromkeys(RUNGS[1:], "the controller runs on this machine") if is_controller else {}
+    unable = {rung: "the controller runs on this machine" for rung in RUNGS if is_controller and rung.kind.takes_down}
     may_reload = settings.can_be_power_cycled if settings.driver_reload is None else settings.driver_reload
     if look.platform == "orin" and (is_controller or not may_reload):
         unable[Action.GPU_RESET] = "an Orin's GPU is reset only by reloading its driver, which is not allowed"
@@ -93,11 +95,15 @@ def survey_from(
     look = SurveyStatus(received_at, None, True, list(result["problems"]), gpu["platform"], len(gpu["gpus"]))
     look.boot_id, look.log_time = result["boot_id"], result["cursor"]["microseconds"] / 1e6
     look.sequence, look.uptime = result["cursor"].get("sequence"), result["cursor"].get("uptime")
-    look.is_controller, look.ssh_interfaces = result["boot_id"] == own_boot_id(), list(result["ssh_interfaces"])
+    look.is_controller, look.ssh_interfaces = (
+        result["boot_id"] == _controllers_boot_id(),
+        list(result["ssh_interfaces"]),
+    )
     look.ports_down, look.rivals = list(result["ports_down"]), list(result["rivals"])
     look.problems += look.rivals
     look.facts, look.equipment = dict(gpu), dict(result["equipment"])
     look.identity = dict(result.get("identity") or {})
+    look.gpu_uuids = dict(result.get("gpu_uuids") or {})
     look.hold = Decision(**result["hold"]) if result.get("hold") else None
     look.cordon = Cordon(**result["cordon"]) if result.get("cordon") else None
     look.unable = _unable(look, policy.hosts[machine])

@@ -79,6 +79,8 @@ class Controller:
         # As of the last transaction: the steps that this driver may still begin.
         self.may_begin: list[Step] = []
         self.has_jobs = False
+        # A condition that is raised or cleared comes with a verdict or a transition, of which `on_event` hears.
+        self.on_condition: Callable[[Event], None] = lambda _event: None
         # What this controller has put in the outbox.
         self.messages: list[dict[str, Any]] = []
 
@@ -104,7 +106,7 @@ class Controller:
         self, outcomes: Mapping[str, Outcome] | None = None, is_survey: bool = False
     ) -> Iterator[tuple[Engine, Records]]:
         with self._store.transaction() as records:
-            engine = Engine(records.load_fleet(), self._configuration.policy)
+            engine = Engine(records.load_working_set(self._clock()), self._configuration.policy)
             posting = Posting(engine.fleet, engine.policy, self._configuration.channels)
             yield engine, records
             if self._configuration.tickets:
@@ -112,6 +114,7 @@ class Controller:
             messages = posting.post(records.outbox, engine.journal, self._clock(), outcomes or {}, is_survey)
             records.save_fleet(engine.fleet)
             records.append_events(engine.journal)
+            records.history.append(engine.journal)
         self.messages += messages
         ours = (claim.step for claim in engine.claims() if claim.driver == self.driver.name)
         fleet, self.has_jobs = engine.fleet, bool(engine.fleet.jobs)
@@ -119,11 +122,13 @@ class Controller:
             step for step in ours if step.finish_only or not (fleet.pause or fleet.machines[step.machine].hold)
         ]
         for event in engine.journal:
-            self._on_event(event)
+            (self.on_condition if event.type == "condition" else self._on_event)(event)
 
-    def _read(self) -> Engine:
+    @contextmanager
+    def _reading(self) -> Iterator[Engine]:
+        """What is done to this engine is not stored."""
         with self._store.transaction(write=False) as records:
-            return Engine(records.load_fleet(), self._configuration.policy)
+            yield Engine(records.load_working_set(self._clock()), self._configuration.policy)
 
     @cached_property
     def _identity(self) -> str:
@@ -132,7 +137,10 @@ class Controller:
 
     def survey_starts(self, names: Collection[str]) -> dict[str, dict[str, Any]]:
         """Where each machine's next survey begins. A store that may act on a machine also signs in there."""
-        configuration, fleet = self._configuration, self._read().fleet
+        with self._reading() as engine:
+            engine.fleet.load(names)
+            machines = [engine.fleet.machines[name] for name in names]
+        configuration = self._configuration
         description = f"{configuration.state}, used by {user_name()} on {socket.gethostname()}"
         store = {"id": self._identity, "description": None if configuration.is_check else description}
         hosts = configuration.policy.hosts
@@ -143,7 +151,7 @@ class Controller:
                 "store": None if hosts[machine.name].mode == "observe" else {**store, **_markers(machine)},
                 "settings": configuration.public_settings[machine.name],
             }
-            for machine in map(fleet.machines.__getitem__, names)
+            for machine in machines
             if machine.state is not State.RETIRED
         }
 
@@ -164,6 +172,7 @@ class Controller:
             cordon.is_ours = cordon.owner == self._identity
         with self._engine(is_survey=True) as (engine, records):
             fleet, now = engine.fleet, self._clock()
+            fleet.load([survey.machine for survey in surveys])
             surveys = [survey for survey in surveys if fleet.machines[survey.machine].state is not State.RETIRED]
             for signal in (signal for survey in surveys for signal in survey.signals):
                 if stored := records.stored_signal(signal):
@@ -239,16 +248,23 @@ class Controller:
 
     def outlook(self) -> tuple[float | None, bool]:
         """When a step is next to be retried, and whether one is waiting for a survey."""
-        engine, now = self._read(), self._clock()
-        return engine.next_retry(self.driver, now), engine.needs_survey(self.driver, now)
+        with self._reading() as engine:
+            now = self._clock()
+            return engine.next_retry(self.driver, now), engine.needs_survey(self.driver, now)
 
     def to_survey_again(self) -> list[str]:
         """The machines whose last survey was dropped, because their records have only just caught up with them."""
-        machines = self._read().fleet.machines.values()
+        with self._reading() as engine:
+            machines = engine.fleet.machines.values()
         return [machine.name for machine in machines if machine.needs_survey and self.driver.covers(machine)]
 
     def plan(self) -> dict[str, list[str]]:
-        return plan(self._read(), self.driver, self._clock())
+        with self._reading() as engine:
+            return plan(engine, self.driver, self._clock())
+
+    def has_undelivered(self) -> bool:
+        with self._store.transaction(write=False) as records:
+            return any(backlog.error for backlog in records.outbox.backlogs())
 
     def status(self) -> dict[str, Any]:
         with self._store.transaction(write=False) as records:
@@ -265,8 +281,9 @@ class Controller:
             write_metrics(self._configuration.metrics, self.status())
         except FleetHealthError as error:
             failure = str(error)
-        if failure == self._read().fleet.metrics_failure:
-            return None
+        with self._reading() as engine:
+            if failure == engine.fleet.metrics_failure:
+                return None
         with self._engine() as (engine, _records):
             engine.fleet.metrics_failure = failure
             if failure:

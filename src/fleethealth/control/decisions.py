@@ -29,7 +29,7 @@ def decide(
     """With a policy, a machine can be named before its first survey."""
     journal = Journal()
     with store.transaction() as records:
-        fleet = records.load_fleet()
+        fleet = records.load_working_set(decision.at)
         if policy:
             enrol(fleet, policy)
         expire_dead_claims(fleet, decision.at)
@@ -38,4 +38,5 @@ def decide(
         posting.post(records.outbox, journal, decision.at, {})
         records.save_fleet(fleet)
         records.append_events(journal)
+        records.history.append(journal)
     return answer, journal

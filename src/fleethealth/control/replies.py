@@ -19,6 +19,7 @@ MAX_NUMBER = 2**64
 MAX_SECONDS = 100 * 365 * 86400
 # PostgreSQL refuses NUL, and UTF-8 has no lone surrogates.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_NUMBERS, _LISTS, _MAPPINGS = (int, float), (list, tuple), (dict, Mapping)
 
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 Count = Annotated[int, Field(ge=0)]
@@ -153,6 +154,7 @@ class _Survey(_Part):
     equipment: _Equipment
     cursor: _Cursor
     identity: _Identity | None = None
+    gpu_uuids: dict[Name, Name] = {}
     hold: _Hold | None = None
     cordon: _Cordon | None = None
 
@@ -223,27 +225,36 @@ def storable(reply: object) -> Any:
     """A copy in plain JSON types that any store can write, and read back."""
     values = characters = 0
 
-    def copy(value: object, depth: int) -> Any:
-        nonlocal values, characters
-        values += 1
-        characters += len(value) if isinstance(value, str) else 0
+    def require_within_limits(depth: int) -> None:
         if values > MAX_VALUES or characters > MAX_CHARACTERS:
             raise MalformedReplyError(f"it has over {MAX_VALUES:,} values or {MAX_CHARACTERS >> 20} MiB of text")
         if depth > MAX_DEPTH:
             raise MalformedReplyError(f"it is nested over {MAX_DEPTH} deep")
-        if value is None or isinstance(value, bool):
+
+    def copy(value: Any, depth: int) -> Any:
+        nonlocal values, characters
+        # The commonest types come first, since this is most of the cost of a quiet survey.
+        if type(value) is str:
+            characters += len(value)
+            return value if value.isascii() and "\0" not in value else storable_text(value)
+        if value is None or value is True or value is False:
             return value
-        if isinstance(value, int | float):
+        if isinstance(value, _NUMBERS):
             if not -MAX_NUMBER <= value <= MAX_NUMBER:  # true of NaN too
                 raise MalformedReplyError("it has a number that is too large, or NaN")
             return value
-        if isinstance(value, Mapping):
-            return {copy(str(key), depth): copy(item, depth + 1) for key, item in value.items()}
-        if isinstance(value, list | tuple):
+        is_list = isinstance(value, _LISTS)
+        if not (is_list or isinstance(value, _MAPPINGS)):
+            return copy(str.__str__(str(value)), depth)  # a subclass of str becomes plain
+        values += len(value) if is_list else 2 * len(value)
+        require_within_limits(depth + 1 if value else depth)
+        if is_list:
             return [copy(item, depth + 1) for item in value]
-        return storable_text(str(value))
+        return {copy(str(key), depth): copy(item, depth + 1) for key, item in value.items()}
 
-    return copy(reply, 0)
+    copied = copy(reply, 0)
+    require_within_limits(0)
+    return copied
 
 
 def _storable_object(reply: object) -> dict[str, Any]:

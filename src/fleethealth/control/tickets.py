@@ -10,20 +10,25 @@ from ansible_collections.fleethealth.gpu.plugins.plugin_utils import evidence
 from fleethealth import private_files
 from fleethealth.control.configuration import Configuration
 from fleethealth.core.engine import Engine
-from fleethealth.core.model import Machine, Repair, State
+from fleethealth.core.model import (
+    Machine,
+    Operation,
+    State,
+)
 from fleethealth.notifications.wording import render
 from fleethealth.store.records import Records
 from fleethealth.text import printable
 
 SIGNALS_SHOWN = 10
 SIGNALS_SAVED = 200
+OPERATIONS_SAVED = 50
 
 
 def _text(lines: list[str]) -> str:
     return "".join(f"{printable(line)}\n" for line in lines)
 
 
-def _bundle(machine: Machine, repair: Repair, records: Records) -> dict[str, str]:
+def _bundle(machine: Machine, repair: Operation, records: Records) -> dict[str, str]:
     """It is made from the store, so a machine that never came back has one too."""
     documents = {
         "facts": {"machine": machine.name, **(asdict(machine.look) if machine.look else {})},
@@ -33,6 +38,8 @@ def _bundle(machine: Machine, repair: Repair, records: Records) -> dict[str, str
             "attempts": list(map(asdict, repair.attempts)),
             "quarantined_because": machine.reason,
             "past_repairs": list(map(asdict, machine.past_repairs)),
+            "conditions": list(map(asdict, machine.conditions)),
+            "history": list(map(asdict, records.history.operations(machine.name, OPERATIONS_SAVED))),
         },
         "signals": list(map(asdict, records.latest_signals(machine.name, SIGNALS_SAVED))),
     }
@@ -72,14 +79,15 @@ def write_missing(engine: Engine, records: Records, configuration: Configuration
 
     def worded(machine: str, **values: Any) -> str:
         signals = records.latest_signals(machine, SIGNALS_SHOWN)
-        blank: dict[str, Any] = {"verdict": None, "attempts": [], "evidence": None}
+        blank: dict[str, Any] = {"verdict": None, "conditions": [], "attempts": [], "evidence": None}
         return render(configuration.templates, "ticket.j2", machine=machine, signals=signals, **{**blank, **values})
 
     for machine in fleet.machines.values():
-        name, repair = machine.name, machine.repair
+        name, repair = machine.name, machine.operation
         if machine.state is State.QUARANTINED and repair and not repair.ticket:
             bundle = evidence.folder_of(folder, name, repair.started_at)
-            known = {"verdict": machine.verdict, "attempts": repair.attempts, "evidence": str(bundle)}
+            known: dict[str, Any] = {"verdict": machine.verdict, "attempts": repair.attempts, "evidence": str(bundle)}
+            known["conditions"] = machine.conditions
             text = worded(name, kind="quarantine", at=machine.since, reason=machine.reason, **known)
             repair.ticket = _write(
                 engine, folder, name, machine.since, text, now, {bundle: _bundle(machine, repair, records)}

@@ -1,5 +1,5 @@
 """The decisions, with no Ansible, storage or clock: state, an event and the time go in; steps and events come out.
 
-`triage` names who is to blame and cannot take a machine away. `lifecycle` takes machines away and does not know the
-rules. `engine` joins them into the protocol that every driver speaks.
+`rules` raise conditions and cannot take a machine away. `operations` take machines away, and know a condition only by
+its response. `engine` joins them into the protocol that every driver speaks.
 """

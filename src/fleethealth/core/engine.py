@@ -1,24 +1,38 @@
 """The protocol that every driver speaks: `observe`, `advance` and `record`. None of them waits.
 
-A new engine looks afresh at every machine that is blamed or in repair. One that is kept looks again only at those for
-which something has happened, so the cost of a decision does not grow with the fleet.
+A new engine looks at every machine of the fleet's working set that has a condition or an operation. One that is kept
+looks again only at those for which something has happened.
 """
 
 import heapq
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from fleethealth.core.jobs.keeper import JobKeeper, stale_copies
-from fleethealth.core.model import Action, Claim, Fleet, Journal, Machine, Outcome, Signal, State, Step, Survey
+from fleethealth.core.jobs.keeper import JobKeeper, stale_copies, take_reports
+from fleethealth.core.model import (
+    RULES,
+    Action,
+    Claim,
+    Fleet,
+    Journal,
+    Machine,
+    Outcome,
+    Signal,
+    State,
+    Step,
+    Survey,
+    Wait,
+    WaitReason,
+)
 from fleethealth.core.model.jobs import JobAnswer, JobOrder
 from fleethealth.core.operations.admission import Admission
 from fleethealth.core.operations.lifecycle import Lifecycle
 from fleethealth.core.operations.obstacles import obstacle
+from fleethealth.core.rules.blame import ends_at
 from fleethealth.core.rules.names import Names
 from fleethealth.core.rules.observer import Observer
 from fleethealth.core.settings.policy import Policy
-
-NO_SLOT = "no slot is free"
 
 
 @dataclass(frozen=True)
@@ -37,28 +51,19 @@ class Driver:
 def enrol(fleet: Fleet, policy: Policy) -> None:
     """Bring the fleet's record in line with the inventory. A machine that has left is kept, with its slot."""
     fleet.budget, fleet.group_budgets = policy.slots, policy.group_slots
-    settings = policy.fleet
-    lasts = {
-        "job": ("T2", settings.evidence_seconds),
-        "link": ("T4", settings.link_quiet_seconds),
-        "port": ("T5", settings.port_seconds),
-    }
     fleet.blame_seconds = {
-        what: seconds for what, (rule, seconds) in lasts.items() if rule not in settings.shadow_rules
+        rule.id: getattr(policy.fleet, rule.lasts)
+        for rule in RULES.values()
+        if rule.lasts and rule.id not in policy.fleet.shadow_rules
     }
-    for machine in fleet.machines.values():
-        machine.position = None
-    for position, name in enumerate(policy.hosts):
-        machine = fleet.machines.get(name) or fleet.machines.setdefault(name, Machine(name))
-        machine.position, machine.groups = position, policy.groups.get(name, [])
-        machine.links = list(policy.hosts[name].links)
+    fleet.list_machines(policy.listings, policy.digest)
 
 
 class Engine:
     def __init__(self, fleet: Fleet, policy: Policy) -> None:
         self.fleet, self.policy, self.journal = fleet, policy, Journal()
         enrol(fleet, policy)
-        self._due = {name for name, machine in fleet.machines.items() if machine.verdict or machine.repair}
+        self._due = {name for name, machine in fleet.machines.items() if machine.conditions or machine.operation}
         self._timers: list[tuple[float, str]] = []
         # Pairs of names that have exchanged records, in order.
         self.swaps: list[tuple[str, str]] = []
@@ -72,6 +77,7 @@ class Engine:
 
     def observe(self, surveys: Sequence[Survey], now: float) -> list[Signal]:
         """Take in surveys and judge their signals. Returns the signals that were taken."""
+        self.fleet.load([survey.machine for survey in surveys])
         before = {survey.machine: obstacle(self.fleet.machines[survey.machine]) for survey in surveys}
         names = Names(self.fleet, self.journal, now)
         outdated = names.resolve(surveys)
@@ -79,6 +85,9 @@ class Engine:
             self.swaps += names.swaps
             self._take_stock()
         signals = self._observer.observe([survey for survey in surveys if survey.machine not in outdated], now)
+        for survey in self._observer.taken:
+            if survey.ranks is not None and not survey.look.error:
+                take_reports(self.fleet, survey.machine, survey.ranks, survey.started_at, now)
         for name, earlier in before.items():
             self._admission.count(self.fleet.machines[name])
             if (found := obstacle(self.fleet.machines[name])) and found != earlier:
@@ -95,13 +104,14 @@ class Engine:
         self._admission.count(self.fleet.machines[name])
 
     def review(self, name: str, now: float) -> None:
-        """Lift the machine's verdict if it no longer holds, as `advance` would."""
+        """Clear the machine's conditions that no longer hold, as `advance` would."""
         self._observer.review(self.fleet.machines[name], now)
 
     @property
     def next_wake(self) -> float | None:
         """When time alone may next make a step possible, or a wait too long."""
-        return self._timers[0][0] if self._timers else None
+        at = min(self._timers[0][0] if self._timers else math.inf, self._observer.next_expiry)
+        return None if at == math.inf else at
 
     def _lifecycle(self, machine: Machine, now: float) -> Lifecycle:
         return Lifecycle(machine, self.fleet, self.policy, self.journal, now)
@@ -110,15 +120,16 @@ class Engine:
         """Renew the driver's claims, and claim for it every step that can start now."""
         if driver.lease_seconds:
             self.set_leases(driver.name, now + driver.lease_seconds)
+        self._observer.review_fleet(now)
         while self._timers and self._timers[0][0] <= now:
             self._due.add(heapq.heappop(self._timers)[1])
         if not self._due:
             return []
         due = sorted((self.fleet.machines[name] for name in self._due), key=lambda machine: machine.position or 0)
         lives = {machine.name: self._lifecycle(machine, now) for machine in due if driver.covers(machine)}
-        self._due.difference_update(lives)
         for life in lives.values():
             self._review(life, driver, now)
+        self._due.difference_update(lives)
         self._admit_cordons(lives, now)
         steps = [self._claim(life, driver, now) for life in lives.values() if not life.machine.claim]
         steps += [self._claim(life, driver, now) for life in self._admit_drains(lives, now)]
@@ -128,11 +139,13 @@ class Engine:
         return [step for step in steps if step]
 
     def _review(self, life: Lifecycle, driver: Driver, now: float) -> None:
-        """Let lapse what time has ended: another's claim, a port's blame, the wait for the other slices."""
+        """Let lapse what time has ended: another's claim, a condition, the wait for the other slices."""
         machine, settings = life.machine, self.policy.fleet
         life.review()
         self._observer.review(machine, now)
         claim, verdict = machine.claim, machine.verdict
+        for condition in machine.conditions:
+            life.wake(ends_at(condition, self.fleet))
         if verdict and verdict.inferred and machine.state is State.HEALTHY:
             life.wake(now + settings.evidence_seconds / 24)
         if claim and claim.driver != driver.name:
@@ -143,13 +156,6 @@ class Engine:
                 machine.claim = None
                 life.abandon(claim.step.action)
             life.wake(claim.lease_until)
-        if verdict and verdict.blames == "port":
-            blame = self._observer.network.port_blame(machine.name, now)
-            if blame:
-                blame.last_at = min(blame.last_at, now)
-                life.wake(blame.last_at + settings.port_seconds)
-            else:
-                machine.verdict = None
         if verdict and verdict.awaits_fleet:
             until = verdict.at + settings.slice_wait_seconds
             verdict.awaits_fleet = now < until and not self._observer.has_heard_fleet_since(
@@ -198,17 +204,19 @@ class Engine:
             admission.count(life.machine, reserved=True)
         for life in waiting:
             if life.machine.state is State.CORDONED and not life.machine.claim:
-                self._block(life, f"{NO_SLOT}: {admission.spent(life.machine.groups)}", now)
+                self._block(life, Wait(WaitReason.NO_SLOT, admission.spent(life.machine.groups) or ""), now)
         for machine in reserved:
             admission.count(machine)
             admission.queue_for_slot(machine)
         return admitted
 
-    def _block(self, life: Lifecycle, reason: str, now: float) -> None:
-        if not (life.repair.waiting_for or "").startswith(NO_SLOT):
-            life.repair.needs_person &= NO_SLOT in life.repair.paged_for
-            self.journal.add(now, "blocked", machine=life.machine.name, reason=reason)
-        life.wait(reason)
+    def _block(self, life: Lifecycle, wait: Wait, now: float) -> None:
+        operation = life.operation
+        if not (operation.wait and operation.wait.reason is wait.reason):
+            if operation.page and operation.page.reason is not wait.reason:
+                operation.page = None
+            self.journal.add(now, "blocked", machine=life.machine.name, reason=str(wait))
+        life.wait_for(wait)
 
     def _claim(self, life: Lifecycle, driver: Driver, now: float) -> Step | None:
         machine, action = life.machine, life.act()
@@ -217,7 +225,7 @@ class Engine:
         force = life.starts(action)
         machine.epoch += 1
         deadline = now + self.policy.hosts[machine.name].step_seconds(action)
-        token = f"{life.repair.id}:{life.repair.started_at:.0f}:{action}"
+        token = f"{life.operation.id}:{life.operation.started_at:.0f}:{action}"
         reason = machine.verdict.reason if machine.verdict else machine.reason
         look = machine.look
         step = Step(
@@ -230,17 +238,17 @@ class Engine:
             machine.expected_gpus,
             machine.treated,
             force=force,
-            adopted=life.repair.adopted,
+            adopted=life.operation.adopted,
             finish_only=life.may_only_finish(action),
             unanswered=machine.silence is not None,
             boot_id=look.boot_id if look else None,
             platform=look.platform if look else None,
-            judged_boot_id=look.boot_id if look and action is Action.CORDON and life.repair.rung is None else None,
+            judged_boot_id=look.boot_id if look and action is Action.CORDON and life.operation.rung is None else None,
             equipment=machine.equipment if action is Action.BURN_IN else None,
             claimed_at=now,
-            repair_started_at=life.repair.started_at,
+            repair_started_at=life.operation.started_at,
             identity=machine.identity or None,
-            takes_over=life.repair.takes_over,
+            takes_over=life.operation.takes_over,
         )
         lease_until = now + driver.lease_seconds if driver.lease_seconds else deadline
         machine.claim = Claim(step, driver.name, lease_until, driver.lease_seconds)
@@ -288,12 +296,13 @@ class Engine:
                 claim.lease_until = until
 
     def _idle_repairs(self, driver: Driver) -> list[Machine]:
-        machines = self.fleet.machines.values()
-        return [m for m in machines if m.repair and driver.covers(m) and not m.claim and not m.repair.rested]
+        """Those with no step under way, and not in a wait that somebody chose."""
+        idle = ((m, m.operation) for m in self.fleet.machines.values() if m.operation and not m.claim)
+        return [m for m, operation in idle if driver.covers(m) and not (operation.wait and operation.wait.is_chosen)]
 
     def next_retry(self, driver: Driver, now: float) -> float | None:
         """When the next of a limited number of retries falls due. Other waits have no end worth waiting for."""
-        repairs = (machine.repair for machine in self._idle_repairs(driver))
+        repairs = (machine.operation for machine in self._idle_repairs(driver))
         tries = self.policy.fleet.tries
         return min(
             (r.not_before for r in repairs if r and 0 < r.inconclusive_tries < tries and r.not_before > now),

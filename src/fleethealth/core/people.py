@@ -1,9 +1,21 @@
 """A person's decisions. Each is journalled with who and why, and needs no inventory."""
 
 from fleethealth.core.jobs.keeper import move_job, stop_job
-from fleethealth.core.model import Cordon, Decision, Fleet, Goal, Journal, LogPosition, Machine, Repair, State, Verdict
+from fleethealth.core.model import (
+    RELEASE,
+    Condition,
+    Cordon,
+    Decision,
+    Fleet,
+    Goal,
+    Journal,
+    LogPosition,
+    Machine,
+    Operation,
+    State,
+)
 from fleethealth.core.model.jobs import JOB_ENDS, Job, JobSpec, JobState
-from fleethealth.core.model.transitions import UNTOUCHED, move
+from fleethealth.core.model.transitions import UNTOUCHED, clear_conditions, end_operation, move, raise_condition
 from fleethealth.core.operations.obstacles import obstacle, unknown_cordon
 from fleethealth.errors import InputError
 
@@ -44,6 +56,9 @@ class Person:
     def _note(self, action: str, machine: str | None, **more: bool) -> None:
         who, why = self._decision.who, self._decision.why
         self._journal.add(self._now, "decision", machine=machine, action=action, who=who, reason=why, **more)
+
+    def _clear(self, machine: Machine, reason: str) -> None:
+        clear_conditions(machine.conditions, machine.conditions, reason, self._journal, self._now)
 
     def pause(self) -> str:
         self._note("pause", None)
@@ -86,11 +101,19 @@ class Person:
         machine = self._machine(name)
         if machine.state is State.RETIRED:
             return f"{name} is already retired."
+        if machine.other_names and machine.position is not None:
+            others = ", ".join(machine.other_names)
+            raise InputError(
+                f"{name} is the same machine as {others}; first take all but one name out of the inventory"
+            )
         self._idle(machine)
         self._note("retire", name)
-        move(machine, State.RETIRED, f"retired by {self._decision}", self._journal, self._now)
+        reason = f"retired by {self._decision}"
+        end_operation(machine, State.RETIRED.value, reason, self._journal, self._now)
+        move(machine, State.RETIRED, reason, self._journal, self._now)
+        self._clear(machine, reason)
         _lift_hold(machine)
-        machine.verdict = machine.repair = machine.silence = None
+        machine.silence = None
         machine.capped = machine.needs_survey = False
         self._fleet.evidence.close(name)
         return f"{name} is retired: it holds no slot and is not surveyed. A cordon on it stays."
@@ -104,12 +127,12 @@ class Person:
         if machine.state not in UNTOUCHED:
             return f"{name} is already being repaired."
         self._note("repair", name)
-        verdict = Verdict(self._now, "machine", name, "person", f"repair asked for by {self._decision}")
-        if machine.verdict is None or machine.verdict.weight < verdict.weight:
-            machine.verdict = verdict
+        verdict = Condition(self._now, "machine", name, "person", f"repair asked for by {self._decision}")
+        if machine.verdict is None or machine.verdict.rank < verdict.rank:
             self._journal.add(
                 self._now, "verdict", blames="machine", subject=name, rule="person", reason=verdict.reason
             )
+            raise_condition(machine.conditions, verdict, self._journal, self._now)
         return f"{name} is to be repaired, within its mode, its windows and the budget."
 
     def release(self, name: str) -> str:
@@ -117,11 +140,12 @@ class Person:
         machine = self._machine(name)
         if machine.hold:
             self._note("release", name)
-            _lift_hold(machine)
+            for each in (name, *machine.other_names):
+                _lift_hold(self._fleet.machines[each])
             stands = " Its verdict stands; release it again to dismiss that." if machine.verdict else ""
             return f"{name} is no longer held.{stands}"
         cordon = unknown_cordon(machine)
-        if machine.verdict is None and machine.state is not State.RETIRED and cordon is None:
+        if machine.verdict is None and machine.state is not State.RETIRED and not (cordon or machine.is_replaced):
             raise InputError(f"{name} has no hold and no verdict, so there is nothing to release")
         self._idle(machine)
         self._note("release", name, dismissed=True)
@@ -129,26 +153,34 @@ class Person:
         machine.expected_gpus, machine.equipment, machine.capped = 0, {}, False
         if machine.is_replaced and machine.look:
             machine.identity, machine.is_replaced = machine.look.identity, False
-        if machine.state in UNTOUCHED and not (cordon or (machine.repair and machine.repair.released)):
+        if machine.state in UNTOUCHED and not (cordon or (machine.operation and not machine.operation.has_rungs)):
             # The person has seen only what was surveyed, and no burn-in will follow.
             look = machine.look
-            machine.verdict, machine.treated = None, LogPosition.of(look, look.at) if look else None
+            machine.treated = LogPosition.of(look, look.at) if look else None
+            self._clear(machine, f"dismissed by {self._decision}")
             return f"The verdict on {name} is dismissed."
         self._test_again(machine, cordon)
         return f"{name} returns to service if it passes a burn-in."
 
     def _test_again(self, machine: Machine, cordon: Cordon | None) -> None:
         reason = f"released by {self._decision}"
-        machine.verdict = Verdict(self._now, "machine", machine.name, "person", reason)
-        machine.treated, machine.past_repairs = LogPosition(self._now), []
-        takes_over = cordon.owner if cordon else machine.repair.takes_over if machine.repair else None
+        takes_over = cordon.owner if cordon else machine.operation.takes_over if machine.operation else None
+        end_operation(machine, "released", reason, self._journal, self._now)
+        self._clear(machine, reason)
+        untested = Condition(self._now, "machine", machine.name, "person", reason, code="untested")
+        raise_condition(machine.conditions, untested, self._journal, self._now)
+        # The person has seen only what was surveyed. A retired machine was not, for however long.
+        look = machine.look if machine.state is not State.RETIRED else None
+        machine.treated = LogPosition.of(look, self._now) if look and look.boot_id else LogPosition(self._now)
+        for past in machine.past_repairs:
+            past.is_dismissed = True
         machine.epoch = max(machine.epoch, cordon.epoch if cordon else 0)
-        machine.repair = Repair(
-            machine.epoch + 1, self._now, goal_since=self._now, released=True, takes_over=takes_over
+        machine.operation = Operation(
+            machine.epoch + 1, self._now, plan=RELEASE, goal_since=self._now, takes_over=takes_over
         )
         if machine.state in (State.RETIRED, State.HEALTHY):  # it has no slot, and queues for one
             move(machine, State.CORDONED, reason, self._journal, self._now)
         elif machine.state not in UNTOUCHED:
-            machine.repair.goal = Goal.BURN_IN
+            machine.operation.goal = Goal.BURN_IN
             if machine.state is not State.VALIDATING:
                 move(machine, State.VALIDATING, reason, self._journal, self._now)

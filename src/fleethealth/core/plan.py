@@ -13,6 +13,6 @@ def plan(engine: Engine, driver: Driver, now: float) -> dict[str, list[str]]:
             engine.record(step, Outcome(Result.DONE), now)
     for name in planned:
         machine = engine.fleet.machines[name]
-        if machine.repair:
-            planned[name].append(f"stay {machine.state} ({machine.repair.waiting_for})")
+        if machine.operation:
+            planned[name].append(f"stay {machine.state} ({machine.operation.wait})")
     return planned

@@ -47,7 +47,7 @@ def _replayed(batches: Iterable[tuple[float, list[Signal]]], history: list[Event
             yield from filter(_is_from_signals, engine.journal)
             engine.journal.clear()
         elif happening in policy.hosts:
-            engine.fleet.machines[happening].verdict = None
+            engine.fleet.machines[happening].conditions.clear()
             engine.fleet.evidence.close(happening)
 
 

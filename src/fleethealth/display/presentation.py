@@ -34,6 +34,9 @@ def event_line(event: Event, show_time: Callable[[float], str], with_subject: bo
     elif event.type == "verdict":
         blamed = "in shadow, blamed" if details.get("shadow") else "BLAMED"
         text = f"{blamed} by {details['rule']} ({details['blames']}): {reason}"
+    elif event.type == "condition":
+        part = f" on {details['component']}" if details.get("component") else ""
+        text = f"  {details['code']}{part} {details['status']}: {reason}"
     elif event.type == "decision":
         text = f"{details['action']} by {details['who']}" + (f": {reason}" if reason else "")
     elif event.type == "job":

@@ -4,7 +4,12 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fleethealth.core.model import Fleet, Journal, Message, Outcome
+from fleethealth.core.model import (
+    Fleet,
+    Journal,
+    Message,
+    Outcome,
+)
 from fleethealth.core.settings.policy import Policy
 from fleethealth.core.views import alerts
 from fleethealth.core.views.advice import advice
@@ -48,7 +53,9 @@ class Posting:
 
     def _ticket(self, message: Message) -> str | None:
         machine = self._fleet.machines.get(message.alert.subject or "")
-        return machine.repair.ticket if message.alert.kind == "quarantine" and machine and machine.repair else None
+        return (
+            machine.operation.ticket if message.alert.kind == "quarantine" and machine and machine.operation else None
+        )
 
     def _welcome(self, outbox: Outbox, channels: Sequence[Channel], journal: Journal, now: float) -> None:
         """A new receiver may be an old one at a new URL, so it gets what those were owed, and then what is open."""

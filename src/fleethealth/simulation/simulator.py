@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from fleethealth.core.engine import Driver, Engine
-from fleethealth.core.model import RUNGS, Action, Event, Fleet, Outcome, Result, Signal, Step
+from fleethealth.core.model import Action, Event, Fleet, Outcome, Result, Signal, Step
 from fleethealth.simulation.scenario import Scenario
 
 _DRIVER = Driver("simulation")
@@ -25,7 +25,7 @@ class Simulation:
         takes = self._scenario.takes
         return (
             takes.repair
-            if action in RUNGS
+            if action.kind.is_rung
             else {Action.DRAIN: takes.drain, Action.BURN_IN: takes.burn_in}.get(action, 0)
         )
 

@@ -22,6 +22,11 @@ class StoreError(FleetHealthError):
     pass
 
 
+def _with_foreign_keys(connection: sqlite3.Connection) -> sqlite3.Connection:
+    connection.execute("PRAGMA foreign_keys = ON")
+    return connection
+
+
 @dataclass(frozen=True)
 class Sqlite:
     # None for a store in memory.
@@ -37,7 +42,7 @@ class Sqlite:
 
     def engine(self, read_only: bool = False, keeps_connections: bool = False) -> Engine:
         if self.path is None:
-            memory = sqlite3.connect(":memory:", isolation_level=None)
+            memory = _with_foreign_keys(sqlite3.connect(":memory:", isolation_level=None))
             return create_engine("sqlite://", creator=lambda: memory, poolclass=StaticPool)
         if not self.exists():
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -48,7 +53,7 @@ class Sqlite:
             if not read_only:
                 with contextlib.suppress(OSError):
                     os.close(private_files.create(file, os.O_CREAT | os.O_EXCL))
-            return sqlite3.connect(uri, timeout=LOCK_WAIT_SECONDS, isolation_level=None, uri=True)
+            return _with_foreign_keys(sqlite3.connect(uri, timeout=LOCK_WAIT_SECONDS, isolation_level=None, uri=True))
 
         return create_engine("sqlite://", creator=connect, poolclass=NullPool)
 

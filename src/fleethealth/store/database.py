@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from pydantic import ValidationError
-from sqlalchemy import Connection, inspect, select, text
+from sqlalchemy import Connection, MetaData, inspect, select, text
 from sqlalchemy.exc import DBAPIError, NoResultFound
 
 from fleethealth.core.model import Event, Signal
@@ -17,6 +17,8 @@ from fleethealth.store.backends import Backend, Sqlite, StoreError
 from fleethealth.store.records import Records
 
 PAGE = 2000
+# What a decision reads, as against the journal and the history.
+_STATE_TABLES = ("documents", "machines", "surveys", "identities", "signals")
 _MIGRATIONS = Path(__file__).parent / "migrations"
 
 
@@ -69,7 +71,9 @@ class Store:
             with original._connection(False) as source:
                 copy._migrate(to=str(original._revision(source)))
                 with copy._connection(True) as target:
-                    for table in (schema.documents, schema.machines, schema.signals):
+                    tables = MetaData()
+                    tables.reflect(target, only=lambda name, _tables: name in _STATE_TABLES)
+                    for table in tables.sorted_tables:
                         target.execute(table.delete())
                         for rows in source.execute(select(table)).mappings().partitions(PAGE):
                             target.execute(table.insert(), [dict(row) for row in rows])
@@ -101,7 +105,7 @@ class Store:
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[Records]:
         with self._connection(write) as connection:
-            yield Records(connection)
+            yield Records(connection, write)
 
     def check(self) -> None:
         with self._connection(write=False) as connection:

@@ -1,45 +1,42 @@
 """Reading and writing the core's records within one transaction."""
 
+import copy
 import json
 from collections.abc import Iterable
 from dataclasses import replace
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Table, bindparam, func, literal, select, union_all
+from sqlalchemy import Connection, bindparam, func, literal, select, union_all
 
-from fleethealth.core.model import Event, Fleet, Machine, Signal
+from fleethealth.core.model import Event, Fleet, Signal
 from fleethealth.store.backends import StoreError
+from fleethealth.store.history import History
+from fleethealth.store.machine_rows import OWN_EVIDENCE, MachineRows
 from fleethealth.store.members import Members
 from fleethealth.store.outbox import Outbox
-from fleethealth.store.schema import REVISION, batches, documents, events, machines, signals, version
+from fleethealth.store.schema import REVISION, batches, documents, events, signals, version
+from fleethealth.store.working_set import WorkingSet
 
-_MACHINE, _FLEET = TypeAdapter(Machine), TypeAdapter(Fleet)
+_FLEET = TypeAdapter(Fleet)
 _SIGNAL, _BATCH = TypeAdapter(Signal), TypeAdapter(list[Signal])
 
 # Built once, since building a statement costs more than running it.
 _LOAD = union_all(
-    *(select(literal(table.name), table.c.name, table.c.body) for table in (documents, machines)),
-    select(literal(version.name), version.c.version_num, literal("")),
+    select(literal(documents.name), documents.c.body).where(documents.c.name == "fleet"),
+    select(literal(version.name), version.c.version_num),
 )
-_INSERT = {table: table.insert() for table in (documents, machines, signals, batches, events)}
-_UPDATE = {table: table.update().where(table.c.name == bindparam("key")) for table in (documents, machines)}
+_INSERT = {table: table.insert() for table in (documents, signals, batches, events)}
+_UPDATE_FLEET = documents.update().where(documents.c.name == "fleet")
 _ONE_SIGNAL = (signals.c.machine == bindparam("machine")) & (signals.c.id == bindparam("id"))
 _FIND_SIGNAL, _DELETE_SIGNAL = select(signals.c.body).where(_ONE_SIGNAL), signals.delete().where(_ONE_SIGNAL)
 _IDENTITY = select(documents.c.body).where(documents.c.name == "identity")
 
 
 class Records:
-    def __init__(self, connection: Connection) -> None:
-        self._connection, self.outbox = connection, Outbox(connection)
-        self._loaded: dict[str, dict[str, str]] = {}
-
-    def _put(self, table: Table, name: str, body: str) -> None:
-        stored = self._loaded.setdefault(table.name, {})
-        if name not in stored:
-            self._connection.execute(_INSERT[table], {"name": name, "body": body})
-        elif stored[name] != body:
-            self._connection.execute(_UPDATE[table], {"key": name, "body": body})
-        stored[name] = body
+    def __init__(self, connection: Connection, is_writable: bool = True) -> None:
+        self._connection, self._is_writable = connection, is_writable
+        self.outbox, self.history, self._machines = Outbox(connection), History(connection), MachineRows(connection)
+        self._fleet_document: str | None = None
 
     @property
     def members(self) -> Members:
@@ -49,24 +46,44 @@ class Records:
         """Machines know a store's cordons and epochs by this."""
         return f"fleethealth store {json.loads(self._connection.execute(_IDENTITY).scalar_one())}"
 
-    def load_fleet(self) -> Fleet:
-        self._loaded = {table.name: {} for table in (documents, machines, version)}
-        for table, name, body in self._connection.execute(_LOAD).all():
-            self._loaded[table][name] = body
-        if REVISION not in self._loaded[version.name]:
+    def _load_document(self) -> Fleet:
+        found = {row[0]: row[1] for row in self._connection.execute(_LOAD)}
+        if found.get(version.name) != REVISION:
             raise StoreError("a newer release has migrated the state while this one ran; upgrade fleethealth")
-        fleet = _FLEET.validate_json(self._loaded[documents.name].get("fleet", "{}"))
-        fleet.machines = {name: _MACHINE.validate_json(body) for name, body in self._loaded[machines.name].items()}
+        self._fleet_document, self._machines = found.get(documents.name), MachineRows(self._connection)
+        return _FLEET.validate_json(self._fleet_document or "{}")
+
+    def load_fleet(self) -> Fleet:
+        """Every machine, for a report."""
+        fleet = self._load_document()
+        fleet.machines = {machine.name: machine for machine in self._machines.load_all(fleet.evidence)}
         return fleet
 
+    def load_working_set(self, now: float) -> Fleet:
+        """What a decision needs. Its cost follows the machines that need attention, and those that are named."""
+        stored = self._load_document()
+        return WorkingSet(stored, self._machines, now, self._is_writable)
+
     def save_fleet(self, fleet: Fleet) -> None:
-        """Write what has changed since `load_fleet`."""
-        self._put(documents, "fleet", _FLEET.dump_json(replace(fleet, machines={})).decode())
-        for name, machine in fleet.machines.items():
-            self._put(machines, name, _MACHINE.dump_json(machine).decode())
+        """Write what has changed since it was loaded."""
+        self._machines.save(fleet)
+        names = fleet.machines.keys()
+        rest = {
+            table: {name: counts for name, counts in getattr(fleet.evidence, table).items() if name not in names}
+            for table in OWN_EVIDENCE
+        }
+        document = copy.copy(fleet)
+        document.machines, document.evidence = {}, replace(fleet.evidence, **rest)  # type: ignore[arg-type]
+        body = _FLEET.dump_json(document).decode()
+        if self._fleet_document is None:
+            self._connection.execute(_INSERT[documents], {"name": "fleet", "body": body})
+        elif body != self._fleet_document:
+            self._connection.execute(_UPDATE_FLEET, {"body": body})
+        self._fleet_document = body
 
     def swap_history(self, one: str, other: str) -> None:
-        """Two machines' signals and events change places, as their records have. An event's text keeps its name."""
+        """Two machines' pasts change places, as their records have. An event's text keeps its name."""
+        self.history.rename({one: other, other: one})
         for column in (signals.c.machine, events.c.subject):
             # By way of a name that no host can have, since a signal's key must stay unique.
             for old, new in ((one, ""), (other, one), ("", other)):

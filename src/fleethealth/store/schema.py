@@ -1,6 +1,6 @@
 """The tables as this release has them. A change here needs a migration, and REVISION set to it."""
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
 
 REVISION = "0005"
 
@@ -16,11 +16,59 @@ documents = Table(
     Column("name", Text, primary_key=True),
     Column("body", Text, nullable=False),
 )
+# Each machine's record, with the conditions that hold and the operation that is under way.
 machines = Table(
     "machines",
     metadata,
     Column("name", Text, primary_key=True),
     Column("body", Text, nullable=False),
+    # Its place in the inventory, and its groups and links there.
+    Column("position", Integer),
+    Column("listing", Text),
+    # What the rules have counted on it.
+    Column("evidence", Text),
+    Column("is_retired", Boolean),
+    # From when it belongs to the working set. Null for a quiet machine.
+    Column("review_at", Double),
+    Index("machines_by_review", "review_at"),
+)
+# The little that every survey changes.
+surveys = Table(
+    "surveys",
+    metadata,
+    Column("machine", Text, ForeignKey("machines.name", ondelete="CASCADE"), primary_key=True),
+    Column("heard_at", Double),
+    Column("answered_at", Double),
+    Column("is_controller", Boolean, nullable=False),
+    Column("body", Text, nullable=False),
+)
+# Each machine's serial, MAC addresses and boot id, to find its record under another name.
+identities = Table(
+    "identities",
+    metadata,
+    Column("machine", Text, ForeignKey("machines.name", ondelete="CASCADE"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    Index("identities_by_key", "key"),
+)
+# The history: conditions that have been cleared, and operations that have ended. No row is ever removed.
+conditions = Table(
+    "conditions",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("subject", Text, nullable=False),
+    Column("is_about_a_machine", Boolean, nullable=False),
+    Column("ended_at", Double, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("conditions_by_subject", "subject", "id"),
+)
+operations = Table(
+    "operations",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("machine", Text, nullable=False),
+    Column("ended_at", Double, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("operations_by_machine", "machine", "id"),
 )
 # Each incident as it last stood.
 signals = Table(

@@ -288,3 +288,14 @@ def test_a_limited_controller_places_it_or_pages(limit, crashed, expected):
     for _pass in range(13):
         world.survey(after=300)
     assert (job.state, job.needs_person) == expected
+
+
+def test_a_rank_stays_on_an_unlisted_machine_until_every_new_name_has_been_surveyed():
+    world = World("ab")
+    job = world.start()
+    world.policy = Policy.from_variables({name: {"mode": "repair", "links": "one"} for name in "xb"})
+    world.settle()
+    assert where(job)[:3] == ("running", 1, "a")
+    world.ranks = {"x": {}, "b": {}}
+    world.survey()
+    assert where(job)[:3] == ("running", 2, "x")

@@ -256,3 +256,15 @@ def test_a_recovery_action_that_no_rung_helps_is_for_a_person(machine, action, i
     install_tool(machine, "nvidia-smi", f"echo 00000000:3B:00.0, 0, {action}")
     probe = gpu_probe.probe_gpus(host_of(machine), read_gpu_facts(host_of(machine)), {}, True)
     assert (len(probe.findings), len(probe.problems)) == (is_fault, not is_fault)
+
+
+def test_a_survey_reads_each_gpus_uuid_with_an_old_driver_too(machine):
+    surveyor = Surveyor(machine, 20)
+    surveyor.look()
+    (found,) = surveyor.result["gpu_uuids"].items()
+    assert found[0] == "0000:3b:00" and found[1].startswith("GPU-")
+    install_tool(
+        machine, "nvidia-smi", f'case "$1" in *recovery*) exit 2;; esac; echo "00000000:3B:00.0, 0, {found[1]}"'
+    )
+    surveyor.look()
+    assert (surveyor.result["gpu_uuids"], surveyor.result["signals"]) == (dict([found]), [])

@@ -10,7 +10,7 @@ from fleethealth.core.model import LogPosition
 from fleethealth.core.operations import drain_deadline
 from fleethealth.core.operations.admission import Admission
 from fleethealth.core.operations.lifecycle import Lifecycle
-from fleethealth.core.rules import observer
+from fleethealth.core.rules import verdicts
 from support.mayhem import BrokenPromiseError, play
 
 SEEDS = 1000 if os.environ.get("CI") else 100
@@ -43,7 +43,7 @@ def test_every_promise_is_kept(part):
         (ledger.Session, "require_empty", ledger.Session.require_cordon, "under a job", 0),
         (LogPosition, "covers", lambda mark, signal: signal.latest <= mark.at, "unanswered", 206),
         (LogPosition, "covers", by_stamps, "unanswered", 57),
-        (observer, "_is_past_rung", lambda machine: machine.state == "validating", "unanswered", 122),
+        (verdicts, "_is_past_rung", lambda machine: machine.state == "validating", "unanswered", 122),
         (drain_deadline, "review", lambda *_: None, "into its drain", 39),
     ],
 )

@@ -1,6 +1,7 @@
 """A machine is known by what it is, and what binds it is noted on it."""
 
 import shutil
+import time
 
 import pytest
 
@@ -385,3 +386,95 @@ def test_a_survey_from_before_our_own_uncordon_raises_no_alarm(fleet, one):
     fleet.judge(late)
     assert fleet.shown("a")["state"] == "healthy"
     assert fleet.alerts() == []
+
+
+def test_one_of_two_names_cannot_be_retired(fleet, one):
+    fleet.use({**fleet.hosts, "a.example.org": one})
+    fleet.run()
+    for name in ("a", "a.example.org"):
+        with pytest.raises(InputError, match="take all but one name out"):
+            fleet.person("retire", name)
+
+
+def test_a_release_under_either_name_lifts_the_hold(fleet, one):
+    hosts = fleet.hosts
+    fleet.use({**hosts, "a2": one})
+    fleet.run(), fleet.person("hold", "a2"), fleet.run(), fleet.run()
+    assert fleet.shown("a")["held"]
+    fleet.person("release", "a2"), fleet.use(hosts), fleet.run()
+    assert not fleet.shown("a")["held"]
+
+
+def test_a_fault_that_only_the_second_name_saw_is_not_lost(fleet, one):
+    fleet.use({**fleet.hosts, "a2": one})
+    fleet.run(), one.log([OFF_BUS]), fleet.run(["a2", "b"]), one.boot()
+    fleet.use({"a2": one, "b": fleet.hosts["b"]})
+    assert fleet.run() == {"a2": WHOLE}
+
+
+def test_a_retired_record_follows_its_machine_and_frees_its_name(fleet, machines):
+    quarantine(fleet, "a"), fleet.person("retire", "a")
+    fleet.use({"a": machines[2], "b": machines[1], "a-broken": machines[0]})
+    assert (fleet.run(), fleet.run()) == ({}, {})
+    assert [fleet.shown(name)["state"] for name in ("a", "a-broken")] == ["healthy", "retired"]
+    assert fleet.alerts() == []
+
+
+def test_a_machine_that_takes_a_retired_ones_address_is_still_watched(fleet, machines):
+    fleet.person("retire", "a")
+    fleet.use({"a": machines[1], "b": machines[0]})
+    machines[1].log([OFF_BUS])
+    assert fleet.run() == {"a": WHOLE}
+    assert fleet.shown("b")["state"] == "retired"
+
+
+def test_a_retired_machine_under_two_names_stays_put_and_untouched(fleet, one):
+    fleet.person("retire", "a")
+    fleet.use({**fleet.hosts, "a2": one})
+    fleet.run(), one.log([OFF_BUS])
+    assert [fleet.run() for _pass in range(3)] == [{}] * 3
+    assert sum("was" in event.details for event in fleet.events) == 1
+
+
+@pytest.mark.parametrize("line", [xid(48), xid(64)])
+def test_a_strangers_fault_is_not_charged_to_a_repair(state, machines, line):
+    fleet = DirectFleet(state, {"a": machines[0]}, ladder=["gpu_reset", "reboot"])
+    machines[0].log([OFF_BUS]), fleet.survey()
+    burn_in = fleet.repair(until="burn_in")
+    fleet.person("pause"), fleet.controller.record(burn_in, fleet.perform(burn_in))
+    fleet.use({"a": machines[2]}), fleet.run(), machines[2].log([line]), fleet.run()
+    fleet.use({"a": machines[0]}), fleet.person("resume")
+    assert fleet.run() == {"a": ["uncordon"]}
+
+
+def test_a_machine_that_is_replaced_after_its_release_can_be_released(state, machines):
+    fleet = DirectFleet(state, {"a": machines[0]}, mode="cordon")
+    machines[0].log([OFF_BUS]), fleet.run()
+    fleet.use({"a": machines[2]}), fleet.person("release", "a"), fleet.run()
+    assert fleet.alerts().count(("identity", "a")) == 1
+    fleet.person("release", "a"), fleet.run()
+    assert (fleet.shown("a")["state"], fleet.alerts()) == ("healthy", [])
+
+
+def test_history_follows_a_rename(fleet, one):
+    one.log([OFF_BUS]), fleet.run()
+    fleet.use({"x": one, "b": fleet.hosts["b"]}), fleet.run()
+    with fleet.store.transaction(write=False) as records:
+        assert [(each.machine, each.rung) for each in records.history.operations("x", 9)] == [("x", "gpu_reset")]
+        assert [(each.subject, each.code) for each in records.history.conditions("x", 9)] == [("x", "off_bus")]
+        assert records.history.operations("a", 9) == []
+
+
+@pytest.mark.parametrize("skew", [0, 8 * 3600, -8 * 3600])
+@pytest.mark.parametrize("is_retired", [False, True])
+def test_no_clock_at_a_release_excuses_a_later_fault(fleet, one, skew, is_retired):
+    quarantine(fleet, "a")
+    if is_retired:
+        fleet.person("retire", "a")
+    fleet.skew = skew
+    fleet.person("release", "a")
+    fleet.skew = 0
+    time.sleep(0.05)
+    one.log([OFF_BUS])
+    done = fleet.run()["a"]
+    assert "gpu_reset" in done or fleet.shown("a")["state"] == "quarantined", done

@@ -2,17 +2,18 @@
 
     waiting -> starting -> running -> stopping -> waiting | finished | stopped | failed
 
-No clock says that a rank is dead: only its machine does, or the loss of its machine. So a controller that has been
+A rank never times out. It is dead only when its machine reports that, or is lost. So a controller that has been
 away adopts what runs, however late the ranks report.
 """
 
+import math
 from collections.abc import Callable, Iterator
 
 from fleethealth.core.jobs.placement import Placement, shortage
-from fleethealth.core.model import HOLDS_SLOT, Fleet, Journal, State
+from fleethealth.core.model import HOLDS_SLOT, Fleet, Journal, Machine, State
 from fleethealth.core.model.jobs import JOB_ENDS, Job, JobAnswer, JobOrder, JobState, Offer, Rank, RankReport
+from fleethealth.core.rules.blame import blamed
 from fleethealth.core.settings.policy import Policy
-from fleethealth.core.views import status
 from fleethealth.text import counted, duration
 
 # A start that lasts this long clears the count of failures.
@@ -88,7 +89,7 @@ class JobKeeper:
         job.not_before = min(job.not_before, self._now + LONGEST_WAIT_SECONDS)
         if job.state in JOB_ENDS:
             return []
-        is_blamed = self._name in status.blamed(self._fleet, self._now).jobs
+        is_blamed = self._name in blamed(self._fleet, self._now).jobs
         is_going = job.state is not JobState.STOPPING or job.then is JobState.WAITING
         if is_blamed and is_going and self._fleet.evidence.blamed_jobs[self._name] >= job.declared_at:
             self._stop(JobState.FAILED, "T2 blames it for faults on several machines", may_checkpoint=True)
@@ -124,12 +125,20 @@ class JobKeeper:
             and rank.machine in self._policy.hosts
         ]
 
+    def _has_left(self, machine: Machine) -> bool:
+        """A machine that is out of the inventory may be behind a new name that has yet to be surveyed."""
+        if machine.position is not None:
+            return False
+        self._fleet.load_unheard(since=-math.inf)
+        has_new_name = any(each.is_expected and each.heard_at is None for each in self._fleet.machines.values())
+        return not has_new_name or self._now - (machine.heard_at or 0) >= self._policy.fleet.stuck_seconds
+
     def _loss(self, number: int, rank: Rank) -> tuple[str, bool] | None:
         """Why the rank is lost to the job, and whether that is the job's own failure."""
         machine, ending, who = self._fleet.machines[rank.machine], rank.ending, f"rank {number} on {rank.machine}"
         if ending and ending.status == 0 and not ending.was_stopped:
             return None
-        if machine.state in HOLDS_SLOT or machine.state is State.RETIRED or machine.position is None:
+        if machine.state in HOLDS_SLOT or machine.state is State.RETIRED or self._has_left(machine):
             return (
                 f"{who} must leave, since the machine is {machine.state if machine.position is not None else 'gone'}",
                 False,

@@ -3,22 +3,22 @@
 from fleethealth.core.model import Fleet, Machine, State
 from fleethealth.core.model.jobs import Group, Job, Offer
 from fleethealth.core.operations.obstacles import obstacle
+from fleethealth.core.rules.blame import blamed
 from fleethealth.core.settings.policy import Policy
-from fleethealth.core.views import status
 from fleethealth.text import counted
 
 
 class Placement:
     def __init__(self, job: Job, fleet: Fleet, policy: Policy, now: float) -> None:
         self._job, self._fleet, self._policy = job, fleet, policy
-        self._blamed = status.blamed(fleet, now)
+        self._blamed = blamed(fleet, now)
         self._taken = {
             name: other.spec.name for other in fleet.jobs.values() if other is not job for name in other.machines
         }
         allowed = None if job.spec.machines is None else set(job.spec.machines)
-        self.objections = {
-            name: self._objection(fleet.machines[name]) for name in policy.hosts if allowed is None or name in allowed
-        }
+        names = [name for name in policy.hosts if allowed is None or name in allowed]
+        fleet.load(names)
+        self.objections = {name: self._objection(fleet.machines[name]) for name in names}
         self.candidates = [name for name, objection in self.objections.items() if objection is None]
 
     def _objection(self, machine: Machine) -> str | None:
@@ -81,8 +81,8 @@ class Placement:
             return f"its {self._job.spec.store} is not the others'; mount the same directory there"
         if group and (group.link not in links if group.link else links):
             return f"it is not on the link {group.link}" if group.link else "it has links, and the others have none"
-        if blamed := [link for link in links if link in self._blamed.links]:
-            return f"its link {blamed[0]} is blamed"
+        if bad := [link for link in links if link in self._blamed.links]:
+            return f"its link {bad[0]} is blamed"
         return "none of its interfaces on the link is up with an IPv4 address"
 
     def rejections(self, group: Group | None, members: list[str]) -> dict[str, str]:

@@ -1,15 +1,34 @@
-"""Every change of state that a machine can make."""
+"""The table of a machine's states, and the changes to a record that the journal must hear of."""
 
-from fleethealth.core.model import Journal, Machine, State
+from collections.abc import Iterable
 
+from fleethealth.core.model import Condition, Journal, Machine, PastOperation, State
+
+# From each state, those that can follow, and when.
 TRANSITIONS = {
-    State.HEALTHY: {State.CORDONED, State.RETIRED},
-    State.CORDONED: {State.DRAINING, State.HEALTHY, State.RETIRED},
-    State.DRAINING: {State.REMEDIATING, State.VALIDATING, State.QUARANTINED, State.HEALTHY, State.RETIRED},
-    State.REMEDIATING: {State.VALIDATING, State.REMEDIATING, State.QUARANTINED, State.RETIRED},
-    State.VALIDATING: {State.HEALTHY, State.REMEDIATING, State.QUARANTINED, State.RETIRED},
-    State.QUARANTINED: {State.VALIDATING, State.RETIRED},
-    State.RETIRED: {State.CORDONED},
+    State.HEALTHY: {State.CORDONED: "blamed", State.RETIRED: "retire"},
+    State.CORDONED: {State.DRAINING: "a slot is free", State.HEALTHY: "verdict lifted", State.RETIRED: "retire"},
+    State.DRAINING: {
+        State.REMEDIATING: "drained",
+        State.VALIDATING: "drained after a release",
+        State.QUARANTINED: "blamed too often",
+        State.HEALTHY: "verdict lifted",
+        State.RETIRED: "retire",
+    },
+    State.REMEDIATING: {
+        State.VALIDATING: "rung done",
+        State.REMEDIATING: "next rung",
+        State.QUARANTINED: "no rung left",
+        State.RETIRED: "retire",
+    },
+    State.VALIDATING: {
+        State.HEALTHY: "passed",
+        State.REMEDIATING: "failed",
+        State.QUARANTINED: "no rung left",
+        State.RETIRED: "retire",
+    },
+    State.QUARANTINED: {State.VALIDATING: "release", State.RETIRED: "retire"},
+    State.RETIRED: {State.CORDONED: "release"},
 }
 # No rung has run, so the machine can go back without a burn-in.
 UNTOUCHED = (State.HEALTHY, State.CORDONED, State.DRAINING)
@@ -21,3 +40,38 @@ def move(machine: Machine, state: State, reason: str, journal: Journal, now: flo
     change = {"from": machine.state.value, "to": state.value}
     journal.add(now, "transition", machine=machine.name, **change, reason=reason, **details)
     machine.state, machine.since, machine.reason = state, now, reason
+
+
+def _note(condition: Condition, status: str, reason: str, journal: Journal, now: float) -> None:
+    what = {"code": condition.code, "component": condition.component, "response": str(condition.response)}
+    journal.add(now, "condition", subject=condition.subject, **what, rule=condition.rule, status=status, reason=reason)
+
+
+def raise_condition(held: list[Condition], condition: Condition, journal: Journal, now: float) -> None:
+    """`held` are the conditions of its machine, or those of the fleet."""
+    held.append(condition)
+    _note(condition, "raised", condition.reason, journal, now)
+
+
+def clear_conditions(
+    held: list[Condition], ended: Iterable[Condition], reason: str, journal: Journal, now: float
+) -> None:
+    for condition in list(ended):
+        held[:] = [each for each in held if each is not condition]
+        condition.cleared_at = now
+        journal.cleared_conditions.append(condition)
+        _note(condition, "cleared", reason, journal, now)
+
+
+def end_operation(machine: Machine, result: str, reason: str, journal: Journal, now: float) -> None:
+    """Call this before its conditions are cleared. A quarantine ended the work, however much later it is lifted."""
+    operation, machine.operation = machine.operation, None
+    if operation is None:
+        return
+    if machine.state is State.QUARANTINED:
+        result, reason, now = machine.state.value, machine.reason, machine.since
+    codes = list(dict.fromkeys(each.code for each in machine.conditions))
+    times = operation.started_at, now
+    journal.ended_operations.append(
+        PastOperation(machine.name, operation.plan, *times, result, reason, operation.rung, codes, operation.attempts)
+    )

@@ -7,16 +7,20 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 
-from fleethealth.core.model import Machine, State
+from fleethealth.core.model import (
+    PLANS,
+    Machine,
+    State,
+)
 from fleethealth.core.operations.obstacles import holds_slot
 from fleethealth.core.settings.policy import Policy
 
-_Place = tuple[float, float, int, str]
+_Place = tuple[int, float, float, int, str]
 _WHOLE_FLEET = None
 
 
 class Queue:
-    """Longest wait first, ties in the inventory's order. Whoever pops a machine must check that it still waits."""
+    """By priority, then the longest wait, then the inventory's order. Whoever pops one checks that it still waits."""
 
     def __init__(self) -> None:
         self.heap: list[_Place] = []
@@ -25,9 +29,10 @@ class Queue:
     def push(self, machine: Machine) -> None:
         if machine.name not in self._members:
             self._members.add(machine.name)
-            blamed_at = machine.verdict.at if machine.verdict else 0
-            since = machine.repair.started_at if machine.repair else blamed_at
-            heapq.heappush(self.heap, (since, blamed_at, machine.position or 0, machine.name))
+            verdict, operation = machine.verdict, machine.operation
+            blamed_at = verdict.at if verdict else 0
+            priority, since = (PLANS[operation.plan].priority, operation.started_at) if operation else (0, blamed_at)
+            heapq.heappush(self.heap, (priority, since, blamed_at, machine.position or 0, machine.name))
 
     def pop(self) -> str:
         name = heapq.heappop(self.heap)[-1]

@@ -4,7 +4,7 @@ That is measured on the machine's uptime, as its surveys report it, so no step o
 A moment between two surveys is estimated from the first, and can be no later than the second.
 """
 
-from fleethealth.core.model import DrainTimer, Repair, SurveyStatus
+from fleethealth.core.model import DrainTimer, Operation, SurveyStatus
 
 # After its time limit, a job can take this long to be ended and cleaned up.
 JOB_END_SECONDS = 300
@@ -15,13 +15,13 @@ def _estimated_uptime(look: SurveyStatus, now: float) -> float:
     return (look.uptime or 0) + now - look.at if now >= look.at else _UNTIL_THE_NEXT_SURVEY
 
 
-def start(repair: Repair, look: SurveyStatus | None, now: float) -> None:
+def start(repair: Operation, look: SurveyStatus | None, now: float) -> None:
     """The drain has reached the machine, and found work there."""
     repair.asked_at, repair.drain_timer = now, None
     review(repair, look, now)
 
 
-def extend(repair: Repair, look: SurveyStatus | None, seconds_to_limit: float, now: float) -> None:
+def extend(repair: Operation, look: SurveyStatus | None, seconds_to_limit: float, now: float) -> None:
     """The jobs that remain reach their time limits in so many seconds."""
     review(repair, look, now)
     repair.jobs_end_at = now + seconds_to_limit + JOB_END_SECONDS
@@ -29,7 +29,7 @@ def extend(repair: Repair, look: SurveyStatus | None, seconds_to_limit: float, n
         timer.limit_heard_at, timer.limit_seconds = _estimated_uptime(look, now), seconds_to_limit + JOB_END_SECONDS
 
 
-def review(repair: Repair, look: SurveyStatus | None, now: float) -> None:
+def review(repair: Operation, look: SurveyStatus | None, now: float) -> None:
     """Take in a new survey. The timer begins again in a new boot, whose jobs are new too."""
     timer = repair.drain_timer
     if repair.asked_at is None:
@@ -45,7 +45,7 @@ def review(repair: Repair, look: SurveyStatus | None, now: float) -> None:
         timer.asked_at, timer.limit_heard_at = min(timer.asked_at, look.uptime), min(timer.limit_heard_at, look.uptime)
 
 
-def has_passed(repair: Repair, drain_seconds: float, now: float) -> bool:
+def has_passed(repair: Operation, drain_seconds: float, now: float) -> bool:
     timer = repair.drain_timer
     if repair.asked_at is None:
         return False

@@ -2,7 +2,13 @@
 
 from typing import NamedTuple
 
-from fleethealth.core.model import RUNGS, Action, Machine, Repair
+from fleethealth.core.model import (
+    RUNGS,
+    Action,
+    Machine,
+    Operation,
+    PastRepair,
+)
 from fleethealth.core.settings.policy import Policy
 
 
@@ -15,29 +21,37 @@ class Choice(NamedTuple):
         return "; ".join(f"{rung}: {reason}" for rung, reason in self.skipped.items()) or "the ladder has no more"
 
 
-def _obstacles(machine: Machine, repair: Repair, policy: Policy) -> dict[Action, str]:
+def _obstacles(machine: Machine, repair: Operation, policy: Policy) -> dict[Action, str]:
     obstacles = {}
-    if not repair.failed_burn_ins:
-        obstacles[Action.REIMAGE] = "no burn-in has failed in this repair"
-    if machine.verdict and machine.verdict.demands_reboot:
-        obstacles[Action.GPU_RESET] = "the driver demands a reboot"
+    demands_reboot = any(condition.demands_reboot for condition in machine.conditions)
+    for rung in RUNGS:
+        if not (rung.kind.is_repeatable or repair.failed_burn_ins):
+            obstacles[rung] = "no burn-in has failed in this repair"
+        if demands_reboot and not rung.kind.takes_down:
+            obstacles[rung] = "the driver demands a reboot"
     if machine.look:
         obstacles.update(machine.look.unable)
     if machine.silence:
-        obstacles.update(dict.fromkeys(set(RUNGS) - {Action.POWER_CYCLE}, "the machine does not answer"))
-        if machine.silence.lost and not policy.hosts[machine.name].repair_lost:
-            obstacles[Action.POWER_CYCLE] = "the machine is lost, and fleethealth_repair_lost is off"
+        for rung in RUNGS:
+            if not rung.kind.reaches_silent:
+                obstacles[rung] = "the machine does not answer"
+            elif machine.silence.lost and not policy.hosts[machine.name].repair_lost:
+                obstacles[rung] = "the machine is lost, and fleethealth_repair_lost is off"
     return obstacles | policy.forbidden_rungs(machine.name)
 
 
-def is_usable(rung: Action, machine: Machine, repair: Repair, policy: Policy) -> bool:
+def _counted_repairs(machine: Machine) -> list[PastRepair]:
+    return [past for past in machine.past_repairs if not past.is_dismissed]
+
+
+def is_usable(rung: Action, machine: Machine, repair: Operation, policy: Policy) -> bool:
     return rung in policy.hosts[machine.name].ladder and rung not in _obstacles(machine, repair, policy)
 
 
-def next_rung(machine: Machine, repair: Repair, policy: Policy) -> Choice:
+def next_rung(machine: Machine, repair: Operation, policy: Policy) -> Choice:
     ladder = policy.hosts[machine.name].ladder
     obstacles = _obstacles(machine, repair, policy)
-    last = machine.past_repairs[-1] if machine.past_repairs else None
+    last = next(reversed(_counted_repairs(machine)), None)
     if repair.rung:
         ladder = tuple(rung for rung in ladder if RUNGS.index(rung) > RUNGS.index(repair.rung))
     elif last and last.rung and repair.started_at - last.ended_at < policy.fleet.relapse_seconds:
@@ -54,7 +68,9 @@ def next_rung(machine: Machine, repair: Repair, policy: Policy) -> Choice:
     return Choice(None, skipped)
 
 
-def is_repeat_offender(machine: Machine, repair: Repair, policy: Policy) -> bool:
+def is_repeat_offender(machine: Machine, repair: Operation, policy: Policy) -> bool:
     settings = policy.fleet
-    recent = [past for past in machine.past_repairs if repair.started_at - past.started_at < settings.repeat_seconds]
+    recent = [
+        past for past in _counted_repairs(machine) if repair.started_at - past.started_at < settings.repeat_seconds
+    ]
     return len(recent) + 1 >= settings.repeat_verdicts

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.session.ledger import BY_HAND, GUARD
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.constants import BY_HAND, GUARD
 from fleethealth.core.model import HOLDS_SLOT, Cordon, Machine, State
 
 _PEOPLE = (BY_HAND, "a person")
@@ -17,10 +17,10 @@ class Obstacle(NamedTuple):
 
 def unrecorded_cordon(machine: Machine) -> Cordon | None:
     """One that the machine bears, and that no repair of this store accounts for. The guard's becomes a verdict."""
-    cordon, repair = machine.look.cordon if machine.look else None, machine.repair
+    cordon, operation = machine.look.cordon if machine.look else None, machine.operation
     if cordon is None or cordon.owner == GUARD or machine.state is State.RETIRED:
         return None
-    return None if repair and (cordon.is_ours or repair.takes_over == cordon.owner) else cordon
+    return None if operation and (cordon.is_ours or operation.takes_over == cordon.owner) else cordon
 
 
 def unknown_cordon(machine: Machine) -> Cordon | None:

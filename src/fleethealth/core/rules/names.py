@@ -9,10 +9,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ansible_collections.fleethealth.gpu.plugins.module_utils.system.identity import is_same_machine
-from fleethealth.core.model import Evidence, Fleet, Journal, Machine, State, Survey
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.identity import is_same_machine
+from fleethealth.core.model import (
+    Evidence,
+    Fleet,
+    Journal,
+    Machine,
+    State,
+    Survey,
+)
+from fleethealth.core.model.transitions import clear_conditions, end_operation
 
 Identity = Mapping[str, Any]
+
+
+def identity_keys(identity: Identity) -> Iterator[str]:
+    """Two identities of one machine share at least one of these."""
+    return filter(None, (identity.get("boot_id"), identity.get("serial"), *identity.get("macs", ())))
 
 
 class IdentityIndex:
@@ -22,22 +35,26 @@ class IdentityIndex:
         self._identities = identities
         self._names: dict[str, list[str]] = defaultdict(list)
         for name, identity in identities.items():
-            for key in self._keys(identity):
+            for key in identity_keys(identity):
                 self._names[key].append(name)
 
-    @staticmethod
-    def _keys(identity: Identity) -> Iterator[str]:
-        return filter(None, (identity.get("boot_id"), identity.get("serial"), *identity.get("macs", ())))
-
     def find(self, identity: Identity) -> list[str]:
-        near = dict.fromkeys(name for key in self._keys(identity) for name in self._names.get(key, ()))
+        near = dict.fromkeys(name for key in identity_keys(identity) for name in self._names.get(key, ()))
         return [name for name in near if is_same_machine(identity, self._identities[name])]
 
 
 def _stake(machine: Machine) -> tuple[bool, ...]:
     """Of two records of one machine, the one that would be the greater loss is kept."""
     is_given_up = machine.state in (State.QUARANTINED, State.RETIRED)
-    return is_given_up, bool(machine.repair), bool(machine.identity), not machine.is_second_name
+    return is_given_up, bool(machine.operation), bool(machine.identity), not machine.is_second_name
+
+
+def _is_outdated(record: Machine, present: Machine) -> bool:
+    """Whether `present`, the record under the machine's new name, knows better. A store of 0.1.0 can hold both."""
+    if present.cursor is None or present.is_second_name:
+        return False
+    is_mended_since = present.treated is not None and present.treated.at >= (record.heard_at or 0)
+    return is_mended_since or record.state is State.RETIRED or not (record.operation or record.verdict)
 
 
 def _swap_keys(table: dict[str, Any], one: str, other: str) -> None:
@@ -72,8 +89,8 @@ def _swap_records(fleet: Fleet, one: Machine, other: Machine) -> None:
         setattr(one, field, others)
         setattr(other, field, own)
     for machine in (one, other):
-        for verdict in filter(None, (machine.verdict, machine.repair.relapse if machine.repair else None)):
-            verdict.subject = machine.name
+        for condition in machine.conditions:
+            condition.subject = machine.name
         if machine.claim:
             machine.claim.step = replace(machine.claim.step, machine=machine.name)
 
@@ -95,19 +112,21 @@ class Names:
         machines = self._fleet.machines
         if not seen or self._is_as_before(seen):
             return set()
-        listed = (machine for machine in machines.values() if machine.position is not None)
+        self._fleet.load_identified({key for identity in seen.values() for key in identity_keys(identity)})
+        # Where a retired machine's name leads is not known, since it is not surveyed.
+        listed = (machine for machine in machines.values() if machine.is_expected)
         self._leads_to = {**{m.name: m.look.identity for m in listed if m.look and m.look.identity}, **seen}
         records = {name: machine for name, machine in machines.items() if machine.identity}
         index = IdentityIndex({name: machine.identity for name, machine in records.items()})
         for name, identity in seen.items():
             for record in map(records.__getitem__, index.find(identity)):
-                if machines[record.name] is record and record.name != name and self._may_move(record):
+                if machines[record.name] is record and record.name != name and self._may_move(record, machines[name]):
                     self._follow(record, machines[name], identity)
         outdated = {name for swap in self.swaps for name in swap if name in seen}
         outdated |= {name for name, identity in seen.items() if not self._identify(machines[name], identity)}
         self._find_duplicates()
-        for name in outdated:
-            machines[name].needs_survey = machines[name].state is not State.RETIRED
+        for name in outdated.union(*self.swaps):
+            machines[name].needs_survey = machines[name].is_expected and (name in outdated or bool(machines[name].look))
         return outdated
 
     def _is_as_before(self, seen: Mapping[str, Identity]) -> bool:
@@ -115,6 +134,9 @@ class Names:
         looks = ((machines[name].look, identity) for name, identity in seen.items())
         if not all(look and look.identity == identity for look, identity in looks):
             return False
+        # A record cannot follow its machine to a name under which a step is running, and tries again later.
+        busy = (identity for name, identity in seen.items() if machines[name].operation)
+        self._fleet.load_identified({key for identity in busy for key in identity_keys(identity)})
         departed = IdentityIndex({name: each.identity for name, each in machines.items() if each.position is None})
         is_unsettled = any(machine.other_names or machine.is_replaced for machine in machines.values())
         return not is_unsettled and not any(map(departed.find, seen.values()))
@@ -127,8 +149,10 @@ class Names:
     def _is_running_step(self, machine: Machine) -> bool:
         return machine.claim is not None and machine.claim.lease_until > self._now
 
-    def _may_move(self, record: Machine) -> bool:
-        """Its own name no longer leads to its machine."""
+    def _may_move(self, record: Machine, present: Machine) -> bool:
+        """Its own name no longer leads to its machine, or may not."""
+        if record.state is State.RETIRED and record.position is not None:
+            return present.renamed_to is None  # if it has come from there, the machine has two names
         is_astray = is_same_machine(record.identity, self._leads_to.get(record.name, {})) is False
         return (record.position is None or is_astray) and not self._is_running_step(record)
 
@@ -138,18 +162,27 @@ class Names:
             return
         name, old_name = present.name, record.name
         is_about_another = bool(present.identity) and not is_same_machine(present.identity, identity)
-        if is_about_another or _stake(record) >= _stake(present):
+        if not is_about_another and _is_outdated(record, present):
+            self._drop_conclusions(record)
+        elif is_about_another or _stake(record) >= _stake(present):
             self._swap(record, present)
         if not is_about_another:
             self._merge(self._fleet.machines[old_name], self._fleet.machines[name])
         self._journal.notice(self._now, name, f"it was called {old_name}, and its record has followed it", was=old_name)
 
+    def _drop_conclusions(self, record: Machine) -> None:
+        reason = "the machine has a later record"
+        end_operation(record, "merged", reason, self._journal, self._now)
+        clear_conditions(record.conditions, record.conditions, reason, self._journal, self._now)
+
     def _merge(self, lesser: Machine, kept: Machine) -> None:
         if lesser.hold and lesser.hold.at not in kept.released_holds:
             kept.hold = kept.hold or lesser.hold
         kept.epoch, kept.released_holds = max(kept.epoch, lesser.epoch), lesser.released_holds + kept.released_holds
-        if lesser.verdict and not kept.verdict and kept.state is State.HEALTHY:
-            kept.verdict = replace(lesser.verdict, subject=kept.name)
+        if kept.state is State.HEALTHY and not kept.verdict:
+            kept.conditions += [replace(each, subject=kept.name) for each in lesser.conditions]
+            lesser.conditions = []
+        self._drop_conclusions(lesser)
         kept.is_second_name = False
         blank = Machine(lesser.name, position=lesser.position, groups=lesser.groups, links=lesser.links)
         blank.epoch, blank.renamed_to = lesser.epoch, kept.name
@@ -173,7 +206,7 @@ class Names:
         if is_same_machine(machine.identity, identity) is False:
             if machine.state is State.HEALTHY:
                 machine = self._set_aside(machine)
-            elif machine.repair and machine.repair.released:
+            elif machine.operation and not machine.operation.has_rungs:
                 machine.identity = {}
         machine.is_replaced = is_same_machine(machine.identity, identity) is False
         if not machine.is_replaced:
@@ -187,7 +220,9 @@ class Names:
         machines = self._fleet.machines
         # A record that has yet to follow its machine counts too, or both would act on it.
         stranded = {name: m.identity for name, m in machines.items() if m.position is None and m.claim and m.identity}
-        identities = {**stranded, **self._leads_to}
+        # And a retired one that has stayed where it is.
+        retired = {name: m.identity for name, m in machines.items() if m.position is not None and not m.is_expected}
+        identities = {**stranded, **self._leads_to, **retired}
         index = IdentityIndex(identities)
         groups = {name: index.find(identities[name]) for name in identities}
 

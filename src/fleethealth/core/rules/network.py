@@ -1,10 +1,16 @@
-"""Whether trouble on the wire blames a link or one machine's port. Rules T4, T5 and T6 of the manual."""
+"""Counts flaps, dead ports and silences, and tells a link's trouble from that of one machine's port."""
 
 import bisect
 from collections.abc import Iterator, Mapping
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.common.values import listed
-from fleethealth.core.model import Evidence, Kind, PortBlame, Signal, Verdict
+from fleethealth.core.model import (
+    Condition,
+    Evidence,
+    Kind,
+    PortBlame,
+    Signal,
+)
 from fleethealth.core.settings.policy import Policy
 from fleethealth.text import duration
 
@@ -18,7 +24,7 @@ class NetworkTriage:
         # Machines whose port is no longer blamed, because a link has explained their flaps.
         self.cleared: list[str] = []
 
-    def judge(self, signal: Signal, now: float) -> Iterator[Verdict]:
+    def judge(self, signal: Signal, now: float) -> Iterator[Condition]:
         if now - signal.latest > self._settings.evidence_seconds:
             return
         if signal.kind is Kind.NIC_LOST:
@@ -36,7 +42,7 @@ class NetworkTriage:
             for link in links:
                 yield from self._flap(link, signal.machine, earliest, latest, now)
 
-    def end_batch(self, now: float) -> Iterator[Verdict]:
+    def end_batch(self, now: float) -> Iterator[Condition]:
         """Ports are judged last, when the batch's links have explained what they can."""
         flapped, self._flapped = self._flapped, {}
         for machine, interface in flapped.items():
@@ -61,13 +67,13 @@ class NetworkTriage:
 
     def _blame_port(
         self, machine: str, interface: str | None, reason: str, now: float, by_flaps: bool = False
-    ) -> Iterator[Verdict]:
+    ) -> Iterator[Condition]:
         standing = self.port_blame(machine, now)
         if standing:
             standing.last_at, standing.by_flaps = now, standing.by_flaps and by_flaps
             return
         self._evidence.blamed_ports[machine] = PortBlame(reason, now, by_flaps)
-        yield Verdict(now, "port", machine, "T5", reason, interface=interface)
+        yield Condition(now, "port", machine, "T5", reason, interface=interface)
 
     def _joins_episode(self, link: str, machine: str, at: float) -> bool:
         """One machine alone does not keep an episode going: by then its flaps are its own."""
@@ -83,7 +89,7 @@ class NetworkTriage:
         episode[machine] = max(at, episode.get(machine, at))
         self._evidence.blamed_links[link] = max(episode.values())
 
-    def _flap(self, link: str, machine: str, earliest: float, latest: float, now: float) -> Iterator[Verdict]:
+    def _flap(self, link: str, machine: str, earliest: float, latest: float, now: float) -> Iterator[Condition]:
         needed, window = self._policy.witnesses_needed(link), self._settings.link_seconds
         if needed is None:
             return
@@ -101,7 +107,7 @@ class NetworkTriage:
                     self._note_episode(link, name, at)
                 self._explain([flap for flap in self._evidence.flaps.pop(link) if flap[0] >= opens])
                 span = duration(max(window, *(flap[0] - flap[1] for flap in together)))
-                yield Verdict(now, "link", link, "T4", f"{listed(machines)} flapped within {span}")
+                yield Condition(now, "link", link, "T4", f"{listed(machines)} flapped within {span}")
                 return
 
     def _explain(self, flaps: list[tuple[float, float, str]]) -> None:
@@ -116,15 +122,18 @@ class NetworkTriage:
                 del self._evidence.blamed_ports[machine]
                 self.cleared.append(machine)
 
-    def judge_ports(self, down: Mapping[str, list[str]], now: float) -> Iterator[Verdict]:
+    def judge_ports(self, down: Mapping[str, list[str]], now: float) -> Iterator[Condition]:
         """`down` has the ports that each machine just surveyed has lost."""
         since = self._evidence.ports_down
         for machine, ports in down.items():
             before = since.pop(machine, {})
+            self._evidence.links_of_ports_down.pop(machine, None)
             if ports:
+                links_of = self._policy.hosts[machine].links_of
+                self._evidence.links_of_ports_down[machine] = {port: links_of(port) for port in ports}
                 since[machine] = {port: min(before.get(port, now), now) for port in ports}
         by_link: dict[str, list[str]] = {}
-        for machine in since.keys() & self._policy.hosts.keys():
+        for machine in filter(self._policy.hosts.__contains__, since):
             for link in {link for port in since[machine] for link in self._policy.hosts[machine].links_of(port)}:
                 by_link.setdefault(link, []).append(machine)
         dead = {link for link, names in by_link.items() if len(names) >= (self._policy.witnesses_needed(link) or 1e9)}
@@ -138,9 +147,9 @@ class NetworkTriage:
                 for link in links:
                     if not self._joins_episode(link, "", now):
                         self._note_episode(link, "", now)
-                        yield Verdict(now, "link", link, "T4", f"{listed(sorted(by_link[link]))} have no carrier")
+                        yield Condition(now, "link", link, "T4", f"{listed(sorted(by_link[link]))} have no carrier")
 
-    def judge_silence(self, silent: Mapping[str, list[str]], now: float) -> Iterator[Verdict]:
+    def judge_silence(self, silent: Mapping[str, list[str]], now: float) -> Iterator[Condition]:
         """`silent` has, for each link, the silent machines whose SSH it carries."""
         before = self._evidence.silent_links
         dead = [link for link, names in silent.items() if len(names) >= (self._policy.witnesses_needed(link) or 1e9)]
@@ -150,4 +159,4 @@ class NetworkTriage:
             self._note_episode(link, "", now)
         for link in dead:
             if link not in before:
-                yield Verdict(now, "link", link, "T6", f"{listed(silent[link])} are silent at once")
+                yield Condition(now, "link", link, "T6", f"{listed(silent[link])} are silent at once")

@@ -1,8 +1,16 @@
-"""Which machines are silent, which of those are lost, and when the silence is not theirs. Rule L8 of the manual."""
+"""Which machines are silent or lost, and when the silence is not theirs. Rules L8 and T6 of the manual."""
 
 from collections.abc import Iterator, Sequence
 
-from fleethealth.core.model import Fleet, Journal, Machine, Silence, State, Verdict
+from fleethealth.core.model import (
+    Condition,
+    Fleet,
+    Journal,
+    Machine,
+    Silence,
+    State,
+)
+from fleethealth.core.rules.context import Context, lifts
 from fleethealth.core.rules.network import NetworkTriage
 from fleethealth.core.settings.policy import Policy
 from fleethealth.text import duration
@@ -14,7 +22,8 @@ class Reachability:
     def __init__(self, fleet: Fleet, policy: Policy, journal: Journal, network: NetworkTriage) -> None:
         self._fleet, self._policy, self._journal, self._network = fleet, policy, journal, network
 
-    def judge(self, surveyed: Sequence[Machine], now: float) -> Iterator[Verdict]:
+    def judge(self, surveyed: Sequence[Machine], now: float) -> Iterator[Condition]:
+        """Every batch passes here first, since the other rules must know who is silent."""
         for machine in surveyed:
             if machine.look and not machine.look.reachable:
                 machine.silence = machine.silence or Silence(now, now)
@@ -40,10 +49,13 @@ class Reachability:
         if any(machine.silence is None for machine in remote):
             self._fleet.blind = False
             return False
+        if not any(machine.silence for machine in self._fleet.machines.values()):
+            return False
+        since = max([now - self._policy.fleet.lost_seconds, *(m.silence.since for m in remote if m.silence)])
+        self._fleet.load_remote(answered_since=since)
         in_fleet = [m for m in self._fleet.machines.values() if self._is_remote(m) and m.state is not State.RETIRED]
         if len(in_fleet) < 2:
             return False
-        since = max([now - self._policy.fleet.lost_seconds, *(m.silence.since for m in remote if m.silence)])
         if any(m.look and m.look.reachable and m.look.at >= since for m in in_fleet):
             return False
         if all(machine.silence for machine in in_fleet) and not self._fleet.blind:
@@ -57,14 +69,14 @@ class Reachability:
     def _silent_by_link(self) -> dict[str, list[str]]:
         """Machines that were lost one by one, or are often off, say nothing against their link."""
         silent: dict[str, list[str]] = {}
-        for name in self._policy.hosts:
-            machine = self._fleet.machines[name]
+        machines = (machine for machine in self._fleet.machines.values() if machine.silence and machine.is_expected)
+        for machine in sorted(machines, key=lambda machine: machine.position or 0):
             if machine.silence and not (machine.silence.lost or machine.silence.expected):
-                for link in self._ssh_links(machine) if machine.state is not State.RETIRED else ():
-                    silent.setdefault(link, []).append(name)
+                for link in self._ssh_links(machine):
+                    silent.setdefault(link, []).append(machine.name)
         return silent
 
-    def _count(self, machine: Machine, silence: Silence, excuse: str | None, now: float) -> Iterator[Verdict]:
+    def _count(self, machine: Machine, silence: Silence, excuse: str | None, now: float) -> Iterator[Condition]:
         limit = self._policy.fleet.lost_seconds
         # Nothing was observed between two surveys, so however far apart they are, it takes three to lose a machine.
         passed = min(max(now - silence.last_seen_at, 0), limit / 2)
@@ -77,4 +89,10 @@ class Reachability:
             )
         # One that has never answered is more likely a wrong address than a hung machine.
         if silence.lost and not excuse and machine.cursor and self._policy.hosts[machine.name].repair_lost:
-            yield Verdict(now, "machine", machine.name, "L8", "it is lost")
+            yield Condition(now, "machine", machine.name, "L8", "it is lost")
+
+
+@lifts("L8")
+def _answers_again(_context: Context, machine: Machine, _condition: Condition) -> str | None:
+    is_untouched = machine.operation is None or machine.operation.rung is None
+    return "it answers again" if is_untouched and not machine.silence else None

@@ -341,4 +341,4 @@ class HostSettings(Checked):
             + self.drain_wait_seconds
             + sum(each.ready_seconds for each in self.services.values()),
         }
-        return longest.get(action, 0) + 300
+        return longest.get(action, action.kind.seconds) + 300

@@ -1,6 +1,7 @@
 """The checked settings of a whole fleet."""
 
 import difflib
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -11,7 +12,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from fleethealth import PREFIX
-from fleethealth.core.model import Action
+from fleethealth.core.model import Action, Listing
 from fleethealth.core.settings import FIELDS, SECRET_SETTINGS, FleetSettings, HostSettings
 from fleethealth.core.settings.types import share_of
 from fleethealth.errors import InputError
@@ -39,6 +40,16 @@ class Policy:
     @cached_property
     def cordon_cap(self) -> int:
         return max(share_of(self.fleet.cordon_cap, len(self.hosts)), self.slots + 1)
+
+    @cached_property
+    def listings(self) -> dict[str, Listing]:
+        hosts = enumerate(self.hosts.items())
+        return {name: Listing(at, self.groups.get(name, []), list(host.links)) for at, (name, host) in hosts}
+
+    @cached_property
+    def digest(self) -> str:
+        """Of `listings`."""
+        return hashlib.sha256(repr(self.listings).encode()).hexdigest()
 
     @cached_property
     def link_members(self) -> dict[str, list[str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -14,7 +14,7 @@ from pydantic import (
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.common import defaults
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils import setting_readers as readers
-from fleethealth.core.model import Severity
+from fleethealth.core.model import RULES, Severity
 
 HOUR, DAY = 3600, 86400
 
@@ -52,7 +52,10 @@ SECRET = Field(repr=False)
 WORD = BeforeValidator(readers.read_word)
 
 Share = Annotated[int | str, BeforeValidator(_count_or_percentage)]
-Rule = Annotated[Literal["T1", "T2", "T3", "T4", "T5", "T6", "T7"], BeforeValidator(_rule)]
+if TYPE_CHECKING:
+    Rule = str
+else:
+    Rule = Annotated[Literal[tuple(name for name, rule in RULES.items() if rule.can_shadow)], BeforeValidator(_rule)]
 Switch = Annotated[bool, BeforeValidator(readers.read_switch)]
 Text = Annotated[str, BeforeValidator(readers.read_text)]
 Number = Annotated[float, BeforeValidator(readers.read_number)]

@@ -2,16 +2,6 @@
 
 import shlex
 
-RULES = {
-    "T1": "The driver reported a fault of the hardware itself.",
-    "T2": "One job faulted on several machines, so the job is to blame.",
-    "T3": "Several different jobs faulted on one GPU, so the GPU is to blame.",
-    "T4": "Several machines lost this link together, so the switch or cable is to blame.",
-    "T5": "This machine's port keeps flapping, or is down, on its own.",
-    "T6": "Several machines of this link are silent at once, so the link is to blame.",
-    "L8": "It has been silent for long enough to count as lost, and may be power-cycled.",
-    "person": "A person asked for it.",
-}
 _ADVICE = {
     "machine": "Repair it by hand, then `fleethealth release {}`; or set fleethealth_mode to repair.",
     "job": "Tell the job's owner. No machine is taken away for it.",

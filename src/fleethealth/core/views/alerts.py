@@ -7,11 +7,20 @@ fleet's record no longer shows it. A notice has no end.
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from fleethealth.core.engine import NO_SLOT
-from fleethealth.core.model import Alert, Event, Fleet, Journal, Machine, Message, Severity, State
+from fleethealth.core.model import (
+    Alert,
+    Event,
+    Fleet,
+    Journal,
+    Machine,
+    Message,
+    Severity,
+    State,
+    WaitReason,
+)
 from fleethealth.core.operations.obstacles import obstacle
+from fleethealth.core.rules.blame import Blamed, blamed
 from fleethealth.core.settings.policy import Policy
-from fleethealth.core.views import status
 
 
 def _page(kind: str, subject: str | None, reason: str, now: float) -> Alert:
@@ -19,17 +28,16 @@ def _page(kind: str, subject: str | None, reason: str, now: float) -> Alert:
 
 
 def _troubles(machine: Machine, is_verdict_paged: bool, now: float) -> Iterator[Alert]:
-    name, repair, look, silence = machine.name, machine.repair, machine.look, machine.silence
+    name, operation, look, silence = machine.name, machine.operation, machine.look, machine.silence
     if machine.state is State.QUARANTINED:
         yield _page("quarantine", name, machine.reason, now)
-    elif repair and machine.position is None:
+    elif operation and machine.position is None:
         yield _page("stuck", name, "it has left the inventory in the middle of its repair", now)
-    elif repair and repair.needs_person:
-        reason = repair.paged_for
-        if NO_SLOT in reason:
-            yield _page("budget", None, f"{name} {reason}", now)
-        elif not (is_verdict_paged and reason.startswith("fleethealth_mode")):
-            yield _page("stuck_drain" if machine.state is State.DRAINING else "stuck", name, reason, now)
+    elif operation and (wait := operation.page):
+        if wait.reason is WaitReason.NO_SLOT:
+            yield _page("budget", None, f"{name} {wait}", now)
+        elif not (is_verdict_paged and wait.reason is WaitReason.MODE):
+            yield _page("stuck_drain" if machine.state is State.DRAINING else "stuck", name, str(wait), now)
     if (found := obstacle(machine)) and not machine.is_second_name:
         yield _page(found.kind, name, f"{found.reason}; {found.fix}", now)
     if machine.capped:
@@ -46,7 +54,7 @@ def _standing(fleet: Fleet, now: float) -> dict[str, Alert]:
     found = [_page("blind", None, "no machine answers", now)] if fleet.blind else []
     found += [_page("job_down", name, job.reason, now) for name, job in fleet.jobs.items() if job.needs_person]
     for machine in fleet.machines.values():
-        if machine.state is not State.RETIRED and (machine.position is not None or machine.repair):
+        if machine.state is not State.RETIRED and (machine.position is not None or machine.operation):
             verdict = fleet.alerts.get(f"machine:{machine.name}")
             troubles = _troubles(machine, verdict is not None and verdict.severity is Severity.PAGE, now)
             # A hold raises nothing new, and does not close what is open.
@@ -72,12 +80,6 @@ def _verdict_in(event: Event, fleet: Fleet) -> Event | None:
     return None
 
 
-def _is_said_otherwise(event: Event, fleet: Fleet) -> bool:
-    machine = fleet.machines.get(event.subject or "")
-    problems = machine.look.problems if machine and machine.look else []
-    return bool(event.details.get("alerted")) or event.details["reason"] in problems
-
-
 def _news(fleet: Fleet, journal: Journal, policy: Policy | None) -> Iterator[Message]:
     for event in journal:
         verdict = _verdict_in(event, fleet)
@@ -88,7 +90,7 @@ def _news(fleet: Fleet, journal: Journal, policy: Policy | None) -> Iterator[Mes
                 alert.severity = Severity.PAGE
             fleet.alerts[alert.key] = alert
             yield Message(alert, "firing", event.at)
-        elif event.type in ("verdict", "gap", "notice") and not _is_said_otherwise(event, fleet):
+        elif event.type in ("verdict", "gap", "notice") and not event.details.get("alerted"):
             is_warning = event.type == "gap" or event.details.get("rule") == "T7"
             severity, reason = Severity.WARNING if is_warning else Severity.INFO, event.details["reason"]
             if event.type == "verdict":
@@ -96,22 +98,26 @@ def _news(fleet: Fleet, journal: Journal, policy: Policy | None) -> Iterator[Mes
             yield Message(Alert("notice", event.subject, severity, reason, event.at), "notice", event.at)
 
 
-def _is_over(alert: Alert, fleet: Fleet, standing: dict[str, Alert], blamed: status.Blamed) -> bool:
+def _is_over(alert: Alert, fleet: Fleet, standing: dict[str, Alert], to_blame: Blamed) -> bool:
     if alert.kind in ("machine", "problem", "access"):
         machine = fleet.machines[str(alert.subject)]
-        if machine.state is State.RETIRED or (machine.position is None and machine.repair is None):
+        if machine.state is State.RETIRED or (machine.position is None and machine.operation is None):
             return True
         if alert.kind == "machine":
-            return machine.verdict is None and machine.repair is None
+            return machine.verdict is None and machine.operation is None
         if machine.look and machine.look.error:
             return False  # a survey that failed has not shown that it is over
-    lists = {"job": blamed.jobs, "link": [*blamed.links, *fleet.evidence.silent_links], "port": list(blamed.ports)}
+    lists = {
+        "job": to_blame.jobs,
+        "link": [*to_blame.links, *fleet.evidence.silent_links],
+        "port": list(to_blame.ports),
+    }
     return alert.subject not in lists[alert.kind] if alert.kind in lists else alert.key not in standing
 
 
 def reconcile(fleet: Fleet, journal: Journal, policy: Policy | None, now: float) -> list[Message]:
     """Bring the fleet's alerts in line with its record, and with what has just been added to the journal."""
-    messages, standing, blamed = list(_news(fleet, journal, policy)), _standing(fleet, now), status.blamed(fleet, now)
+    messages, standing, to_blame = list(_news(fleet, journal, policy)), _standing(fleet, now), blamed(fleet, now)
     for key, found in standing.items():
         alert = fleet.alerts.setdefault(key, replace(found, is_said=False))
         alert.since = alert.since if alert.is_said else min(alert.since, now)  # the clock may have been set back
@@ -121,7 +127,7 @@ def reconcile(fleet: Fleet, journal: Journal, policy: Policy | None, now: float)
             alert.is_said, alert.reason = True, found.reason
             messages.append(Message(alert, "firing", now))
     for key, alert in list(fleet.alerts.items()):
-        if _is_over(alert, fleet, standing, blamed):
+        if _is_over(alert, fleet, standing, to_blame):
             del fleet.alerts[key]
             machine = fleet.machines[str(alert.subject)] if alert.kind == "machine" else None
             is_back = (

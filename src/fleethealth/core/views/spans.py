@@ -7,7 +7,13 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fleethealth.core.model import Fleet, Machine, Outcome, State, Step
+from fleethealth.core.model import (
+    Fleet,
+    Machine,
+    Outcome,
+    State,
+    Step,
+)
 from fleethealth.core.model.jobs import JOB_ENDS, JobState
 
 _JOB_SPANS = {
@@ -32,7 +38,7 @@ def traceparent(step: Step) -> str:
 
 
 def _open_since(machine: Machine) -> float | None:
-    return machine.repair.started_at if machine.repair and machine.state is not State.QUARANTINED else None
+    return machine.operation.started_at if machine.operation and machine.state is not State.QUARANTINED else None
 
 
 class Recorder:

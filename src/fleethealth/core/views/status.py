@@ -1,27 +1,27 @@
 """The fleet as a person or a script is shown it."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from fleethealth.core.model import Fleet, Machine, State
+from fleethealth.core.model import PLANS, Action, Condition, Fleet, Goal, Machine, State
 from fleethealth.core.operations.obstacles import holds_slot, obstacle, unrecorded_cordon
+from fleethealth.core.rules.blame import blamed, holding
 from fleethealth.core.views.job_status import describe_job
 
 
 def _reasons(machine: Machine, port_blame: str | None) -> list[str]:
-    look, repair, verdict = machine.look, machine.repair, machine.verdict
+    look, operation, verdict = machine.look, machine.operation, machine.verdict
     reasons = [f"held by {machine.hold}"] if machine.hold else []
     cordon = unrecorded_cordon(machine)
     if found := obstacle(machine):
         reasons += [found.reason, found.fix]
     elif cordon:
         reasons.append(f"cordoned by {cordon.owner}" + (f": {cordon.reason}" if cordon.reason else ""))
-    if repair:
+    if operation:
         reasons.append(machine.reason if machine.state is State.QUARANTINED or not verdict else verdict.reason)
         if machine.claim:
             reasons.append(f"{machine.claim.step.action} is running")
-        elif repair.waiting_for and machine.state is not State.QUARANTINED:
-            reasons.append(repair.waiting_for)
+        elif operation.wait and machine.state is not State.QUARANTINED:
+            reasons.append(str(operation.wait))
     elif verdict:
         reasons.append(f"blamed by {verdict.rule}{'' if cordon else ' and still in service'}: {verdict.reason}")
     if machine.capped:
@@ -42,20 +42,20 @@ def _reasons(machine: Machine, port_blame: str | None) -> list[str]:
 
 
 def _needs_person(machine: Machine, port_blame: str | None) -> bool:
-    look, repair = machine.look, machine.repair
+    look, operation = machine.look, machine.operation
     if machine.hold or machine.state is State.RETIRED:
         return False
     is_expected_off = machine.silence is not None and machine.silence.expected
     return (
         machine.state is State.QUARANTINED
-        or (repair.needs_person or machine.position is None if repair else machine.verdict is not None)
+        or (operation.page is not None or machine.position is None if operation else machine.verdict is not None)
         or (look is not None and bool(look.error or look.problems) and not is_expected_off)
         or port_blame is not None
         or obstacle(machine) is not None
     )
 
 
-def _machine(machine: Machine, port_blame: str | None) -> dict[str, Any]:
+def _machine(machine: Machine, port_blame: str | None, conditions: list[Condition]) -> dict[str, Any]:
     look, silence = machine.look, machine.silence
     unseen = look is None or look.error is not None
     # Silence is the other axis, so a machine that has gone silent keeps the state that it was last seen in.
@@ -72,9 +72,11 @@ def _machine(machine: Machine, port_blame: str | None) -> dict[str, Any]:
         "reason": ("" if is_retired else "; ".join(_reasons(machine, port_blame))) or machine.reason,
         "health": "faulty" if machine.verdict or port_blame else "unknown" if in_doubt else "ok",
         "needs_person": _needs_person(machine, port_blame),
+        "conditions": list(map(describe_condition, conditions)),
+        "operation": _operation(machine),
         "other_names": machine.other_names,
         "held": machine.hold is not None,
-        "ticket": machine.repair.ticket if machine.repair else None,
+        "ticket": machine.operation.ticket if machine.operation else None,
         "platform": look.platform if look else None,
         "streamed": look is not None and look.is_streamed,
         "surveyed_at": look.at if look else None,
@@ -82,29 +84,35 @@ def _machine(machine: Machine, port_blame: str | None) -> dict[str, Any]:
     }
 
 
-class Blamed(NamedTuple):
-    jobs: list[str]
-    links: list[str]
-    # By machine, with the reason.
-    ports: dict[str, str]
+def describe_condition(condition: Condition) -> dict[str, Any]:
+    what = {"code": condition.code, "component": condition.component, "response": str(condition.response)}
+    return {**what, "since": condition.at, "reason": condition.reason, "rule": condition.rule, "gpu": condition.gpu}
 
 
-def blamed(fleet: Fleet, now: float) -> Blamed:
-    evidence, lasts = fleet.evidence, fleet.blame_seconds
-    ports = {
-        name: blame.reason
-        for name, blame in evidence.blamed_ports.items()
-        if now - blame.last_at < lasts.get("port", -math.inf)
+def _operation(machine: Machine) -> dict[str, Any] | None:
+    """`step` is the one that runs, or else the next."""
+    operation = machine.operation
+    if operation is None or machine.state is State.QUARANTINED:
+        return None
+    if machine.claim:
+        step = machine.claim.step.action.value
+    elif not (operation.cordoned or machine.silence or operation.goal is Goal.UNCORDON):
+        step = Action.CORDON.value
+    elif operation.drain_again:
+        step = Action.DRAIN.value
+    else:
+        step = operation.rung.value if operation.goal is Goal.RUNG and operation.rung else operation.goal.value
+    shown = {"purpose": PLANS[operation.plan].purpose, "step": step, "plan": operation.plan}
+    return {
+        **shown,
+        "since": operation.started_at,
+        "waits_for": operation.wait.reason.value if operation.wait else None,
     }
-    links = [link for link, at in evidence.blamed_links.items() if now - at <= lasts.get("link", -math.inf)]
-    for name, down in evidence.ports_down.items() if links else ():
-        ports.setdefault(name, f"{', '.join(down)} has no carrier")
-    jobs = [job for job, at in evidence.blamed_jobs.items() if now - at <= lasts.get("job", -math.inf)]
-    return Blamed(jobs, links, ports)
 
 
 def describe(fleet: Fleet, now: float) -> dict[str, Any]:
-    shown = [machine for machine in fleet.machines.values() if machine.position is not None or machine.repair]
+    """`fleet` must be whole."""
+    shown = [machine for machine in fleet.machines.values() if machine.position is not None or machine.operation]
     shown.sort(key=lambda machine: (machine.position is None, machine.position, machine.name))
     jobs, links, ports = blamed(fleet, now)
     holders = [machine for machine in shown if holds_slot(machine)]
@@ -113,13 +121,17 @@ def describe(fleet: Fleet, now: float) -> dict[str, Any]:
         for group, limit in fleet.group_budgets.items()
     }
     return {
-        "machines": [_machine(machine, ports.get(machine.name)) for machine in shown],
+        "machines": [_machine(each, ports.get(each.name), holding(each.conditions, fleet, now)) for each in shown],
         "budget": {"limit": fleet.budget, "used": len(holders)},
         "group_budgets": groups,
         "paused": str(fleet.pause) if fleet.pause else None,
         "jobs": [describe_job(job) for job in fleet.jobs.values()],
         "blamed_jobs": jobs,
         "blamed_links": links,
+        "conditions": [
+            {"subject": each.subject, "blames": each.blames, **describe_condition(each)}
+            for each in holding(fleet.conditions, fleet, now)
+        ],
         "alerts": [
             {
                 "kind": each.kind,

@@ -1,0 +1,65 @@
+"""What the rules conclude."""
+
+from dataclasses import dataclass
+
+from fleethealth.core.model.rules import Response, rule_named
+
+
+@dataclass
+class Condition:
+    """A fact that holds for a while about a machine, one of its parts, a job or a link. It began `at`."""
+
+    at: float
+    blames: str
+    subject: str
+    rule: str
+    reason: str
+    # The GPU's address.
+    gpu: str | None = None
+    demands_reboot: bool = False
+    # No rung mends it.
+    permanent: bool = False
+    # Drawn from what jobs did, not from the hardware's own word.
+    inferred: bool = False
+    # Drawn when only a slice of the fleet had been surveyed.
+    awaits_fleet: bool = False
+    interface: str | None = None
+    opens_ticket: bool = False
+    # These two are its rule's, unless they are given.
+    code: str = ""
+    response: Response | None = None
+    gpu_uuid: str | None = None
+    # It came after the machine's last rung, which therefore has not mended it.
+    is_relapse: bool = False
+    # When it was last found again.
+    last_at: float | None = None
+    cleared_at: float | None = None
+
+    def __post_init__(self) -> None:
+        rule = rule_named(self.rule)
+        self.code, self.response = self.code or rule.code, self.response or rule.response
+
+    @property
+    def component(self) -> str | None:
+        return self.gpu_uuid or self.gpu or self.interface
+
+    @property
+    def weight(self) -> int:
+        return rule_named(self.rule).rank
+
+    @property
+    def rank(self) -> tuple[bool, int, bool]:
+        return self.response is Response.REPAIR, self.weight, self.permanent
+
+    @property
+    def is_proof(self) -> bool:
+        return rule_named(self.rule).is_proof
+
+    @property
+    def is_about_a_machine(self) -> bool:
+        return self.blames not in ("job", "link")
+
+    def is_like(self, other: "Condition") -> bool:
+        """Whether the two say the same of the same thing."""
+        is_same_part = self.component == other.component or (self.gpu is not None and self.gpu == other.gpu)
+        return is_same_part and (self.code, self.subject) == (other.code, other.subject)

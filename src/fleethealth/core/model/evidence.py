@@ -1,0 +1,70 @@
+"""What the rules count before they conclude anything."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class PortBlame:
+    reason: str
+    last_at: float
+    # Resting on nothing but flaps, which a link may yet explain.
+    by_flaps: bool = False
+
+
+@dataclass
+class Evidence:
+    """What the rules have counted so far."""
+
+    # Job, then machine: the times of its faults that count against the job.
+    faults_by_job: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    # Machine, then GPU, then job: the time of its last fault there.
+    faults_by_gpu: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    # Machine, then job: the time of the last fault that was only guessed to be that job's.
+    guesses: dict[str, dict[str, float]] = field(default_factory=dict)
+    # Machine, then GPU: the time of a contained memory error.
+    contained_errors: dict[str, dict[str, float]] = field(default_factory=dict)
+    # Link: the latest and earliest time of each flap, and its machine, in order.
+    flaps: dict[str, list[tuple[float, float, str]]] = field(default_factory=dict)
+    # Blamed jobs and links, with the time of their last fault or flap.
+    blamed_jobs: dict[str, float] = field(default_factory=dict)
+    blamed_links: dict[str, float] = field(default_factory=dict)
+    # Blamed link, then machine: the time of its last flap in the episode. Under "", when it was last seen dead.
+    episodes: dict[str, dict[str, float]] = field(default_factory=dict)
+    # Machine: the times of its flaps that no link explains.
+    own_flaps: dict[str, list[float]] = field(default_factory=dict)
+    # Machine, then interface: when it was first seen down.
+    ports_down: dict[str, dict[str, float]] = field(default_factory=dict)
+    blamed_ports: dict[str, PortBlame] = field(default_factory=dict)
+    silent_links: list[str] = field(default_factory=list)
+    # Machine, then what it was: the times of faults that blame nobody yet.
+    unexplained: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    # Machine, then rule: when a verdict in shadow was last recorded.
+    shadowed: dict[str, dict[str, float]] = field(default_factory=dict)
+    pruned_at: float = 0
+    # Machine, then interface: the links of each port that is down.
+    links_of_ports_down: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+
+    def jobs_seen_on(self, machine: str) -> set[str]:
+        return set(self.guesses.get(machine, ())).union(*self.faults_by_gpu.get(machine, {}).values())
+
+    def by_machine(self) -> tuple[dict[str, Any], ...]:
+        """The tables whose keys are machines' names."""
+        return (
+            self.faults_by_gpu,
+            self.guesses,
+            self.contained_errors,
+            self.unexplained,
+            self.own_flaps,
+            self.blamed_ports,
+            self.shadowed,
+            self.ports_down,
+            self.links_of_ports_down,
+        )
+
+    def close(self, machine: str) -> None:
+        """What was counted on a machine ends with its repair."""
+        for job in self.jobs_seen_on(machine):
+            self.faults_by_job.get(job, {}).pop(machine, None)
+        for counted in self.by_machine():
+            counted.pop(machine, None)

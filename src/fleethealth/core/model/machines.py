@@ -1,0 +1,96 @@
+"""A machine's record."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from fleethealth.core.model.conditions import Condition
+from fleethealth.core.model.operations import Operation, PastRepair
+from fleethealth.core.model.rules import Response
+from fleethealth.core.model.steps import Claim, LogPosition
+from fleethealth.core.model.surveys import Decision, Silence, SurveyStatus
+
+
+class State(StrEnum):
+    HEALTHY = "healthy"
+    CORDONED = "cordoned"
+    DRAINING = "draining"
+    REMEDIATING = "remediating"
+    VALIDATING = "validating"
+    QUARANTINED = "quarantined"
+    RETIRED = "retired"
+
+
+HOLDS_SLOT = frozenset({State.DRAINING, State.REMEDIATING, State.VALIDATING, State.QUARANTINED})
+
+
+@dataclass
+class Machine:
+    """All that is remembered of one machine."""
+
+    name: str
+    state: State = State.HEALTHY
+    since: float = 0
+    reason: str = ""
+    # Its place in the inventory. None once it has left, when it is remembered but not touched.
+    position: int | None = None
+    epoch: int = 0
+    _: KW_ONLY
+    conditions: list[Condition] = field(default_factory=list)
+    operation: Operation | None = None
+    claim: Claim | None = None
+    # Signals up to here came before its last rung or release, and are no evidence.
+    treated: LogPosition | None = None
+    past_repairs: list[PastRepair] = field(default_factory=list)
+    expected_gpus: int = 0
+    # As of its last survey in good health.
+    equipment: dict[str, Any] = field(default_factory=dict)
+    look: SurveyStatus | None = None
+    # When the last survey of it, good or bad, was judged.
+    judged_at: float | None = None
+    # When the latest survey that was taken began. What the machine had logged by then is known.
+    heard_at: float | None = None
+    cursor: dict[str, Any] | None = None
+    silence: Silence | None = None
+    hold: Decision | None = None
+    # Those of its groups that have a budget. They are kept after it has left the inventory.
+    groups: list[str] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
+    # When its latest reboots, power cycles and reimages began and ended.
+    outages: list[tuple[float, float | None]] = field(default_factory=list)
+    # Blamed, and not cordoned because too many machines are.
+    capped: bool = False
+    # The job and epoch of each rank that was last seen running on it.
+    running_ranks: list[tuple[str, int]] = field(default_factory=list)
+    # The machine that this record is about.
+    identity: dict[str, Any] = field(default_factory=dict)
+    # Names that lead to the same machine. Its faults are counted under the first only.
+    other_names: list[str] = field(default_factory=list)
+    is_second_name: bool = False
+    # Another machine answers to its name in the middle of its repair.
+    is_replaced: bool = False
+    # Its last survey was made for another record, and was dropped.
+    needs_survey: bool = False
+    # Where its record went, if this is what is left under its old name.
+    renamed_to: str | None = None
+    # The times of its latest holds that have been lifted, and may still be noted on the machine.
+    released_holds: list[float] = field(default_factory=list)
+    # By PCI address, the card that was last seen there.
+    gpu_uuids: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Condition | None:
+        """Of the conditions that take it out of service, the one that decides what is done."""
+        if not self.conditions:
+            return None
+        against = (each for each in self.conditions if each.response in (Response.CORDON, Response.REPAIR))
+        return max(against, key=lambda each: each.rank, default=None)
+
+    @property
+    def relapse(self) -> Condition | None:
+        return next((each for each in self.conditions if each.is_relapse), None)
+
+    @property
+    def is_expected(self) -> bool:
+        """Whether it is to be surveyed."""
+        return self.position is not None and self.state is not State.RETIRED

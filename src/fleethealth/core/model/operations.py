@@ -1,0 +1,105 @@
+"""What is being done to a machine, and what was."""
+
+from dataclasses import KW_ONLY, dataclass, field
+
+from fleethealth.core.model.plans import PLANS, REPAIR, Goal
+from fleethealth.core.model.signals import Signal
+from fleethealth.core.model.step_kinds import Action
+from fleethealth.core.model.steps import Result
+from fleethealth.core.model.waits import Wait
+
+
+@dataclass
+class Attempt:
+    at: float
+    action: Action
+    result: Result
+    reason: str
+
+
+@dataclass
+class DrainTimer:
+    """A drain's times as readings of its machine's uptime, which nobody can step."""
+
+    boot_id: str | None
+    surveyed_at: float
+    asked_at: float
+    # When it last heard of the jobs' time limits, and how far off those were.
+    limit_heard_at: float
+    limit_seconds: float
+
+
+@dataclass
+class Operation:
+    """One machine's way through a plan."""
+
+    id: int
+    started_at: float
+    _: KW_ONLY
+    # A key of `PLANS`.
+    plan: str = REPAIR
+    goal: Goal = Goal.DRAIN
+    goal_since: float = 0
+    # Whether the machine itself bears the cordon. A lost one cannot until it is back.
+    cordoned: bool = False
+    # Work came back, as enabled services do after a reboot, so the goal waits for another drain.
+    drain_again: bool = False
+    # When the present drain first reached the machine and found work there.
+    asked_at: float | None = None
+    # When the jobs that it waits for reach their time limits.
+    jobs_end_at: float = 0
+    rung: Action | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+    failed_burn_ins: int = 0
+    # The rung's first driver has gone, so it may already have run.
+    adopted: bool = False
+    inconclusive_tries: int = 0
+    not_before: float = 0
+    wait: Wait | None = None
+    # The wait for which it needs a person. Its present wait can change without that.
+    page: Wait | None = None
+    # Why its goal is quarantine.
+    failure: str = ""
+    ticket: str | None = None
+    # The end of the kernel log at the cordon, and at the last failed burn-in.
+    logs: dict[str, list[str]] = field(default_factory=dict)
+    # None where the machine's uptime is not known, as in a simulation.
+    drain_timer: DrainTimer | None = None
+    # The boots that the machine was in when its rungs were chosen.
+    boots: list[str] = field(default_factory=list)
+    # Hardware faults heard of while a rung was under way. Its end will show whether they came after it.
+    faults_in_rung: list[Signal] = field(default_factory=list)
+    # The owner of a cordon that it inherits by a release.
+    takes_over: str | None = None
+
+    @property
+    def has_rungs(self) -> bool:
+        return PLANS[self.plan].has_rungs
+
+
+@dataclass
+class PastRepair:
+    """What the ladder remembers of a recent repair."""
+
+    started_at: float
+    ended_at: float
+    rung: Action | None
+    # A person has released the machine since, so this no longer counts against it.
+    is_dismissed: bool = False
+
+
+@dataclass
+class PastOperation:
+    """An operation that has ended, as the store's history keeps it."""
+
+    machine: str
+    plan: str
+    started_at: float
+    ended_at: float
+    # The machine's state then; or `released` or `merged`, where another operation or record took its place.
+    result: str
+    reason: str = ""
+    rung: Action | None = None
+    # The codes of the conditions that stood.
+    codes: list[str] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)

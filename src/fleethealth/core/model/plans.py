@@ -1,0 +1,64 @@
+"""The table of plans: what an operation does after each step."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from fleethealth.core.model.steps import Result
+
+
+class Goal(StrEnum):
+    """What an operation does next."""
+
+    DRAIN = "drain"
+    CLIMB = "climb"
+    RUNG = "rung"
+    BURN_IN = "burn_in"
+    UNCORDON = "uncordon"
+    QUARANTINE = "quarantine"
+
+
+class Plan(NamedTuple):
+    # As `status` shows it: repair, maintenance or test.
+    purpose: str
+    # The lowest gets the next slot.
+    priority: int
+    # For a goal and the result of its step, the next goal. Every plan begins with a cordon and a drain.
+    next_goals: Mapping[tuple[Goal, Result], Goal]
+
+    @property
+    def has_rungs(self) -> bool:
+        return Goal.CLIMB in self.next_goals.values()
+
+
+REPAIR, RELEASE = "repair", "release"
+
+
+PLANS = {
+    REPAIR: Plan(
+        "repair",
+        0,
+        {
+            (Goal.DRAIN, Result.DONE): Goal.CLIMB,
+            (Goal.CLIMB, Result.DONE): Goal.RUNG,
+            (Goal.CLIMB, Result.FAILED): Goal.QUARANTINE,
+            (Goal.RUNG, Result.DONE): Goal.BURN_IN,
+            (Goal.RUNG, Result.SKIPPED): Goal.CLIMB,
+            (Goal.RUNG, Result.FAILED): Goal.CLIMB,
+            (Goal.RUNG, Result.INCONCLUSIVE): Goal.QUARANTINE,
+            (Goal.BURN_IN, Result.DONE): Goal.UNCORDON,
+            (Goal.BURN_IN, Result.FAILED): Goal.CLIMB,
+            (Goal.BURN_IN, Result.INCONCLUSIVE): Goal.QUARANTINE,
+        },
+    ),
+    RELEASE: Plan(
+        "repair",
+        0,
+        {
+            (Goal.DRAIN, Result.DONE): Goal.BURN_IN,
+            (Goal.BURN_IN, Result.DONE): Goal.UNCORDON,
+            (Goal.BURN_IN, Result.FAILED): Goal.QUARANTINE,
+            (Goal.BURN_IN, Result.INCONCLUSIVE): Goal.QUARANTINE,
+        },
+    ),
+}

@@ -1,0 +1,143 @@
+"""The table of rules. Each one's function is in `core.rules`."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Response(StrEnum):
+    """What follows from a condition."""
+
+    NOTE = "note"  # it is shown
+    TICKET = "ticket"  # a person is needed, and the machine works on
+    CORDON = "cordon"  # a person is needed, and the machine takes no new work
+    REPAIR = "repair"  # the ladder
+
+
+class Rule(NamedTuple):
+    id: str
+    # A machine, port, job or link, or nobody.
+    blames: str
+    response: Response
+    # The code of its conditions, unless its function gives another.
+    code: str
+    # For the manual, and for `explain`.
+    evidence: str
+    ends: str
+    meaning: str
+    # Of a machine's conditions, the highest is its verdict.
+    rank: int = 0
+    # The setting for how long a condition outlasts its latest evidence. With none, time does not end it.
+    lasts: str | None = None
+    # False where the hardware may be sound: a repair that passes its first burn-in is then not held against it.
+    is_proof: bool = True
+    can_shadow: bool = True
+    # After a rung it fails the burn-in, whatever that says; and a release no longer gets by with a burn-in alone.
+    overrules_burn_in: bool = False
+
+
+# In the order in which they judge a signal. The first that raises a condition is the last to see it.
+_ROWS = (
+    Rule(
+        "T1",
+        "machine",
+        Response.REPAIR,
+        "gpu_hardware",
+        rank=4,
+        overrules_burn_in=True,
+        evidence="One `memory_ecc`, `off_bus` or `gpu_hardware` signal",
+        ends="with a passed burn-in, or a new card",
+        meaning="The driver reported a fault of the hardware itself.",
+    ),
+    Rule(
+        "T2",
+        "job",
+        Response.TICKET,
+        "job_faults",
+        lasts="evidence_seconds",
+        evidence="One job faulted on 3 machines",
+        ends="24 hours after its last fault",
+        meaning="One job faulted on several machines, so the job is to blame.",
+    ),
+    Rule(
+        "T3",
+        "machine",
+        Response.REPAIR,
+        "gpu_fails_jobs",
+        rank=2,
+        is_proof=False,
+        evidence="3 different jobs faulted on one GPU",
+        ends="as T1, or with its evidence while the machine is in service",
+        meaning="Several different jobs faulted on one GPU, so the GPU is to blame.",
+    ),
+    Rule(
+        "T4",
+        "link",
+        Response.TICKET,
+        "link_unstable",
+        lasts="link_quiet_seconds",
+        evidence="3 machines of a link flapped within 5 s (both, if it has two)",
+        ends="after 10 quiet minutes",
+        meaning="Several machines lost this link together, so the switch or cable is to blame.",
+    ),
+    Rule(
+        "T5",
+        "port",
+        Response.TICKET,
+        "port_unstable",
+        lasts="port_seconds",
+        evidence="One machine flapped 3 times in 10 minutes on its own, or a NIC in use is gone or down for a minute",
+        ends="after 10 quiet minutes",
+        meaning="This machine's port keeps flapping, or is down, on its own.",
+    ),
+    Rule(
+        "T6",
+        "link",
+        Response.TICKET,
+        "link_silent",
+        lasts="link_quiet_seconds",
+        evidence="As many machines as T4 needs are silent at once, on the link that carries their SSH",
+        ends="after 10 quiet minutes",
+        meaning="Several machines of this link are silent at once, so the link is to blame.",
+    ),
+    Rule(
+        "T7",
+        "nobody",
+        Response.NOTE,
+        "unexplained_faults",
+        lasts="evidence_seconds",
+        evidence="3 faults on one machine from one job or from no known job; a boot with no clean shutdown",
+        ends="after 24 hours",
+        meaning="Faults keep coming here, and nobody can be blamed yet.",
+    ),
+    Rule(
+        "L8",
+        "machine",
+        Response.REPAIR,
+        "lost",
+        rank=1,
+        can_shadow=False,
+        evidence="It is lost, and has `fleethealth_repair_lost`",
+        ends="as T1, or when it answers before any rung",
+        meaning="It has been silent for long enough to count as lost, and may be power-cycled.",
+    ),
+    Rule(
+        "person",
+        "machine",
+        Response.REPAIR,
+        "requested",
+        rank=3,
+        is_proof=False,
+        can_shadow=False,
+        evidence="`repair`, or `release` of a machine that is out",
+        ends="with a passed burn-in",
+        meaning="A person asked for it.",
+    ),
+)
+
+
+RULES = {rule.id: rule for rule in _ROWS}
+
+
+def rule_named(name: str) -> Rule:
+    """One that the table lacks outranks no other."""
+    return RULES.get(name) or Rule(name, "machine", Response.REPAIR, name, "", "", "")

@@ -1,0 +1,154 @@
+"""From a step's outcome to the operation's next goal."""
+
+from fleethealth.core.model import (
+    Action,
+    Goal,
+    LogPosition,
+    Operation,
+    Outcome,
+    PastRepair,
+    Result,
+    State,
+    Wait,
+    WaitReason,
+)
+from fleethealth.core.model.transitions import UNTOUCHED, clear_conditions, end_operation
+from fleethealth.core.operations import drain_deadline
+from fleethealth.core.operations.progress import Progress
+
+
+class Outcomes(Progress):
+    def record(self, action: Action, outcome: Outcome) -> None:
+        operation, result, kind = self.operation, outcome.result, action.kind
+        self._end_outage()
+        if kind.is_rung:
+            has_ended = result not in (Result.PENDING, Result.INCONCLUSIVE)
+            operation.adopted = outcome.unfinished and not has_ended and _is_adopted(action)
+        if outcome.log:
+            operation.logs[action.value] = list(outcome.log)
+        if action is Action.BURN_IN and outcome.boot_id:
+            self._place_mark(outcome)
+        # A wait can be asked about for days; the journal hears of it once.
+        is_as_before = operation.wait == Wait(WaitReason.STEP, outcome.reason)
+        if result in (Result.DONE, Result.SKIPPED, Result.FAILED) or not is_as_before:
+            self._note(action, outcome)
+        if result is Result.PENDING:
+            self._not_yet(action, outcome)
+        elif kind.is_rung and result is not Result.INCONCLUSIVE:
+            self._rung_ended(outcome)
+        elif action is Action.BURN_IN and result is Result.FAILED:
+            operation.failed_burn_ins += 1
+            self._burn_in_failed()
+        elif result is not Result.DONE:
+            self._could_not_run(action, outcome.reason)
+        elif action is Action.CORDON:
+            operation.cordoned = True
+            self._start_afresh()
+        elif action is Action.DRAIN and operation.goal is Goal.DRAIN:
+            self._follow_plan(Goal.DRAIN, result)
+        elif action is Action.DRAIN:
+            operation.drain_again, operation.asked_at = False, None
+        elif action is Action.UNCORDON:
+            self._return_to_service()
+        elif lasting := self._permanent_faults():
+            self._aim(Goal.QUARANTINE, f"the burn-in passed, but {lasting}")
+        else:
+            self._follow_plan(Goal.BURN_IN, result)
+
+    def abandon(self, action: Action) -> None:
+        """The step's driver has gone. It is asked for again, and its token lets the machine see what already ran."""
+        self._journal.notice(self._now, self.machine.name, f"the controller that ran {action} has gone")
+        self.operation.adopted = _is_adopted(action)
+        self._end_outage()
+
+    def _end_outage(self) -> None:
+        outages = self.machine.outages
+        if outages and outages[-1][1] is None:
+            outages[-1] = (outages[-1][0], self._now)
+
+    def _not_yet(self, action: Action, outcome: Outcome) -> None:
+        operation, wait = self.operation, Wait(WaitReason.STEP, outcome.reason)
+        work_came_back = outcome.busy and action is not Action.DRAIN
+        # The first time it is drained at once. Work that keeps coming back is not chased without a pause.
+        if not (work_came_back and operation.wait is None):
+            operation.not_before = self._now + self._policy.fleet.retry_seconds
+        operation.drain_again |= work_came_back
+        if outcome.busy and action is Action.DRAIN and operation.asked_at is None:
+            drain_deadline.start(operation, self.machine.look, self._now)
+        # A job that is past its limit moves the deadline no further.
+        if outcome.patience > 0:
+            drain_deadline.extend(operation, self.machine.look, outcome.patience, self._now)
+        if outcome.urgent:
+            self._page(wait)
+        self.wait_for(wait)
+
+    def _rung_ended(self, outcome: Outcome) -> None:
+        machine = self.machine
+        if outcome.result is not Result.SKIPPED:
+            machine.treated = LogPosition.of(outcome, self._now, tuple(self.operation.boots))
+        if outcome.result is Result.DONE and machine.silence and machine.look:
+            machine.silence, machine.look.reachable, machine.look.error = None, True, None
+        self._follow_plan(Goal.RUNG, outcome.result)
+
+    def _place_mark(self, burn_in: Outcome) -> None:
+        """A retired machine's release has only a time. The start of its burn-in gives it a place in the log."""
+        treated = self.machine.treated
+        if treated and treated.boot_id is None:
+            self.machine.treated = LogPosition.of(burn_in, treated.at)
+
+    def _permanent_faults(self) -> str:
+        gpus = [f"GPU {each.gpu}" if each.gpu else "the GPU" for each in self.machine.conditions if each.permanent]
+        return f"{' and '.join(gpus)} {'has' if len(gpus) == 1 else 'have'} run out of spare memory rows" * bool(gpus)
+
+    def _burn_in_failed(self) -> None:
+        failure = f"burn_in failed: {self.operation.attempts[-1].reason}"
+        if self._permanent_faults():
+            self._aim(Goal.QUARANTINE, failure)
+        else:
+            self._follow_plan(Goal.BURN_IN, Result.FAILED, failure)
+
+    def _could_not_run(self, action: Action, reason: str) -> None:
+        operation, settings = self.operation, self._policy.fleet
+        operation.inconclusive_tries += 1
+        operation.not_before, operation.wait = self._now + settings.retry_seconds, Wait(WaitReason.STEP, reason)
+        failure = f"{action} could not run in {settings.tries} tries: {reason}"
+        if not action.kind.is_repeatable:
+            failure = f"a {action} is never tried twice, and this one was inconclusive: {reason}"
+        elif operation.inconclusive_tries < settings.tries:
+            return
+        if action.kind.is_rung or action is Action.BURN_IN:
+            self._follow_plan(Goal.RUNG if action.kind.is_rung else Goal.BURN_IN, Result.INCONCLUSIVE, failure)
+        else:
+            self._page(Wait(WaitReason.STEP, failure))
+
+    def _return_to_service(self) -> None:
+        machine, operation, journal, now = self.machine, self.operation, self._journal, self._now
+        is_tested = machine.state not in UNTOUCHED
+        reason = (
+            f"passed its burn-in after {operation.rung or 'its release'}" if is_tested else "its verdict was lifted"
+        )
+        self._move(State.HEALTHY, reason)
+        end_operation(machine, machine.state.value, reason, journal, now)
+        if is_tested:
+            self._remember(operation)
+            mended = (each for each in machine.conditions if not each.is_relapse)
+            clear_conditions(machine.conditions, mended, reason, journal, now)
+            self._fleet.evidence.close(machine.name)
+        for condition in machine.conditions:
+            condition.is_relapse = False  # it begins a new repair
+        if machine.look:
+            machine.look.cordon = None
+
+    def _remember(self, operation: Operation) -> None:
+        """A repair counts against its machine, unless nothing proved a fault and the first burn-in passed."""
+        machine, settings = self.machine, self._policy.fleet
+        verdict = machine.verdict
+        if operation.has_rungs and (verdict is None or verdict.is_proof or operation.failed_burn_ins):
+            window = max(settings.repeat_seconds, settings.relapse_seconds)
+            machine.past_repairs = [past for past in machine.past_repairs if self._now - past.ended_at < window]
+            machine.past_repairs.append(PastRepair(operation.started_at, self._now, operation.rung))
+
+
+def _is_adopted(action: Action) -> bool:
+    """Whether the next driver must know that this step may be half done."""
+    return action.kind.must_finish or not action.kind.is_repeatable

@@ -1,0 +1,22 @@
+"""Which machines a decision must see, though nobody has named them. The store loads no others."""
+
+from fleethealth.core.model import Fleet, Machine, Response
+from fleethealth.core.rules.blame import ends_at
+
+ALWAYS = 0.0
+
+
+def review_at(machine: Machine, fleet: Fleet) -> float | None:
+    """From when the machine belongs to the working set. None for a quiet one."""
+    if machine.operation or machine.claim or machine.running_ranks or machine.other_names:
+        return ALWAYS
+    if not machine.is_expected:
+        return None
+    look = machine.look
+    is_in_doubt = machine.is_replaced or machine.needs_survey or machine.silence
+    if is_in_doubt or machine.capped or (look and (look.error or look.problems or look.cordon)):
+        return ALWAYS
+    if not machine.conditions:
+        return None
+    ends = (ends_at(each, fleet) if each.response is Response.NOTE else ALWAYS for each in machine.conditions)
+    return max(min(ends), ALWAYS)

@@ -1,0 +1,159 @@
+"""Raises the conditions that the rules find, and clears those that no longer hold. It takes no machine away."""
+
+import math
+from collections.abc import Callable, Iterable
+
+from fleethealth.core.model import (
+    REPAIR,
+    Condition,
+    Goal,
+    Journal,
+    Machine,
+    Response,
+    State,
+    Ticket,
+    rule_named,
+)
+from fleethealth.core.model.transitions import UNTOUCHED, clear_conditions, raise_condition
+from fleethealth.core.rules import gpu
+from fleethealth.core.rules.blame import ends_at
+from fleethealth.core.rules.context import FUNCTIONS, Context
+
+# A host that names a new GPU in every line must not fill the store.
+MAX_CONDITIONS = 100
+_WAITING = (State.HEALTHY, State.CORDONED)
+
+
+def _is_past_rung(machine: Machine) -> bool:
+    """Only its burn-in and its return are left, and neither mends a new fault."""
+    goal = machine.operation.goal if machine.operation else None
+    return machine.state not in UNTOUCHED and goal in (Goal.BURN_IN, Goal.UNCORDON)
+
+
+class Verdicts:
+    def __init__(self, context: Context, journal: Journal, changed: set[str], is_slice: Callable[[], bool]) -> None:
+        """The name of each machine whose next step may have changed is added to `changed`."""
+        self._context, self._journal, self._changed, self._is_slice = context, journal, changed, is_slice
+        self._fleet = context.fleet
+        # No condition of a job or link ends before this.
+        self.next_expiry = -math.inf if self._fleet.conditions else math.inf
+        # For each job, the machines whose T3 verdict may rest on it.
+        self._rests_on: dict[str, set[str]] = {}
+        for machine in self._fleet.machines.values():
+            self._index(machine)
+
+    def _index(self, machine: Machine) -> None:
+        if machine.conditions and any(condition.inferred for condition in machine.conditions):
+            for job in self._fleet.evidence.jobs_seen_on(machine.name):
+                self._rests_on.setdefault(job, set()).add(machine.name)
+
+    def note_job_fault(self, machine: Machine, job: str) -> None:
+        if any(condition.inferred for condition in machine.conditions):
+            self._rests_on.setdefault(job, set()).add(machine.name)
+
+    def deliver(self, conditions: Iterable[Condition], **marks: bool) -> None:
+        """`marks` go into the journal with each verdict."""
+        for condition in conditions:
+            if condition.rule in self._context.settings.shadow_rules:
+                if self._is_news_in_shadow(condition):
+                    self._record(condition, shadow=True, **marks)
+            elif not condition.is_about_a_machine:
+                self._record(condition, **marks)
+                self._replace(self._fleet.conditions, condition)
+                self.next_expiry = min(self.next_expiry, ends_at(condition, self._fleet))
+            else:
+                self._raise(self._fleet.machines[condition.subject], condition, marks)
+            if condition.blames == "job":
+                self._withdraw_for_job(condition.subject)
+
+    def _record(self, verdict: Condition, **more: object) -> None:
+        if verdict.interface:
+            more["interface"] = verdict.interface
+        details = {"blames": verdict.blames, "subject": verdict.subject, "rule": verdict.rule}
+        self._journal.add(self._context.now, "verdict", **details, reason=verdict.reason, **more)
+
+    def _is_news_in_shadow(self, verdict: Condition) -> bool:
+        """No repair closes the evidence, so each further fault would give the verdict again."""
+        if verdict.blames != "machine":
+            return True
+        recorded, now = self._fleet.evidence.shadowed.setdefault(verdict.subject, {}), self._context.now
+        if verdict.rule in recorded and now - recorded[verdict.rule] <= self._context.settings.evidence_seconds:
+            return False
+        recorded[verdict.rule] = now
+        return True
+
+    def _replace(self, held: list[Condition], condition: Condition) -> None:
+        clear_conditions(held, filter(condition.is_like, held), "it came again", self._journal, self._context.now)
+        raise_condition(held, condition, self._journal, self._context.now)
+
+    def _raise(self, machine: Machine, condition: Condition, marks: dict[str, bool]) -> None:
+        self._changed.add(machine.name)
+        if condition.blames == "machine":
+            self._blame(machine, condition, marks)
+            return
+        if condition.blames == "nobody":
+            self._journal.notice(self._context.now, machine.name, condition.reason, rule=condition.rule)
+        else:
+            self._record(condition, **marks)
+        if condition.opens_ticket:
+            self._fleet.unwritten_tickets.append(Ticket(machine.name, self._context.now, condition.reason))
+        if condition.blames == "port" and self._context.policy.hosts[machine.name].cordon_on_port:
+            condition.response = Response.CORDON
+        self._replace(machine.conditions, condition)
+
+    def _blame(self, machine: Machine, condition: Condition, marks: dict[str, bool]) -> None:
+        """Each part has its own condition. Only one that changes what is to be done is a verdict, and is paged."""
+        operation, standing = machine.operation, machine.verdict
+        like = next(filter(condition.is_like, machine.conditions), None)
+        if operation and rule_named(condition.rule).overrules_burn_in:
+            condition.is_relapse = _is_past_rung(machine)
+            if machine.state in UNTOUCHED:
+                operation.plan = REPAIR  # it now needs more than a test
+        if like:
+            like.demands_reboot = condition.demands_reboot = like.demands_reboot or condition.demands_reboot
+            like.last_at = condition.at
+            if like.is_relapse or not condition.is_relapse:
+                return
+        condition.awaits_fleet = condition.inferred and self._is_slice()
+        is_verdict = standing is None or condition.rank > standing.rank
+        if is_verdict:
+            self._record(condition, **marks)
+        if is_verdict or len(machine.conditions) < MAX_CONDITIONS or (condition.is_relapse and not machine.relapse):
+            self._replace(machine.conditions, condition)
+            self._index(machine)
+
+    def _withdraw_for_job(self, job: str) -> None:
+        for name in sorted(self._rests_on.pop(job, ())):
+            machine = self._fleet.machines[name]
+            for condition in list(machine.conditions) if machine.state in _WAITING else ():
+                if not gpu.still_supports(self._context, condition, condition.at):
+                    self.lift(machine, condition, f"job {job} is")
+
+    def review(self, machine: Machine) -> None:
+        """Clear those of the machine's conditions that no longer hold."""
+        context = self._context
+        for condition in list(machine.conditions):
+            condition.at = min(condition.at, context.now)  # the clock may have been set back
+            functions = FUNCTIONS.get(condition.rule)
+            if condition.rule in context.settings.shadow_rules and machine.state in _WAITING:
+                self.lift(machine, condition, f"{condition.rule} is in shadow")
+            elif functions and functions.lifts and (because := functions.lifts(context, machine, condition)):
+                self.lift(machine, condition, because)
+            elif context.now >= ends_at(condition, self._fleet):
+                self._changed.add(machine.name)
+                clear_conditions(machine.conditions, [condition], "it has ceased", self._journal, context.now)
+
+    def review_fleet(self) -> None:
+        """The same for jobs and links."""
+        fleet, now = self._fleet, self._context.now
+        if now >= self.next_expiry:
+            ended = (each for each in fleet.conditions if now >= ends_at(each, fleet))
+            clear_conditions(fleet.conditions, ended, "it has ceased", self._journal, now)
+            self.next_expiry = min((ends_at(each, fleet) for each in fleet.conditions), default=math.inf)
+
+    def lift(self, machine: Machine, condition: Condition, because: str) -> None:
+        was_verdict, now = machine.verdict is condition, self._context.now
+        clear_conditions(machine.conditions, [condition], because, self._journal, now)
+        self._changed.add(machine.name)
+        if was_verdict and machine.verdict is None:
+            self._journal.notice(now, machine.name, f"no longer blamed, since {because}")

@@ -1,0 +1,52 @@
+"""Conditions that have been cleared, and operations that have ended."""
+
+from dataclasses import replace
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, case, select
+
+from fleethealth.core.model import Condition, Journal, PastOperation
+from fleethealth.store.schema import conditions, operations
+
+_CONDITION, _OPERATION = TypeAdapter(Condition), TypeAdapter(PastOperation)
+
+
+class History:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def append(self, journal: Journal) -> None:
+        cleared = [
+            {
+                "subject": each.subject,
+                "is_about_a_machine": each.is_about_a_machine,
+                "ended_at": each.cleared_at,
+                "body": _CONDITION.dump_json(each).decode(),
+            }
+            for each in journal.cleared_conditions
+        ]
+        ended = [
+            {"machine": each.machine, "ended_at": each.ended_at, "body": _OPERATION.dump_json(each).decode()}
+            for each in journal.ended_operations
+        ]
+        for table, rows in ((conditions, cleared), (operations, ended)):
+            if rows:
+                self._connection.execute(table.insert(), rows)
+
+    def conditions(self, subject: str, count: int) -> list[Condition]:
+        """The latest of a machine, job or link, oldest first."""
+        query = select(conditions.c.body).where(conditions.c.subject == subject).order_by(conditions.c.id.desc())
+        bodies = self._connection.scalars(query.limit(count))
+        return [replace(_CONDITION.validate_json(body), subject=subject) for body in bodies][::-1]
+
+    def operations(self, machine: str, count: int) -> list[PastOperation]:
+        """The latest, oldest first."""
+        query = select(operations.c.body).where(operations.c.machine == machine).order_by(operations.c.id.desc())
+        bodies = self._connection.scalars(query.limit(count))
+        return [replace(_OPERATION.validate_json(body), machine=machine) for body in bodies][::-1]
+
+    def rename(self, new_names: dict[str, str]) -> None:
+        """All at once, so two machines can exchange their names."""
+        for column, only in ((conditions.c.subject, [conditions.c.is_about_a_machine]), (operations.c.machine, [])):
+            change = column.table.update().where(column.in_(new_names), *only)
+            self._connection.execute(change.values({column: case(new_names, value=column)}))
