@@ -9,7 +9,7 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils.rungs.rebooting import REBOOT_SECONDS
-from ..plugin_utils.refusals import is_refusal
+from ..plugin_utils.sequences.power_cycle import prepare_unreachable
 from ..plugin_utils.step_action import ANSWER_SECONDS, StepAction, answer_within
 
 
@@ -22,17 +22,5 @@ class ActionModule(StepAction):
                 return self.call_module(task_vars)
         except AnsibleConnectionFailure as error:
             self.reconnect()
-            return self._without_its_word(" ".join(str(error).split()))
-
-    def _without_its_word(self, error: str) -> dict[str, Any]:
-        step = self._step
-        if is_refusal(error) or step.get("finish_only") or not (self.is_by_hand or step.get("unanswered")):
-            return self.ending("pending", f"its power is left alone, since it cannot be asked: {error}")
-        if self.is_by_hand and not boolean(self._arguments.get("repair_lost", False)):
-            reason = "it does not answer, and may still be at work; to cut its power, set fleethealth_repair_lost"
-            return self.ending("pending", reason)
-        gate = self._arguments.get("gate") or {"outcome": "done"}
-        if gate.get("outcome") != "done":
-            return self.ending("pending", f"its power is left alone: {gate.get('msg')}")
-        known = {name: step.get(name) for name in ("boot_id", "platform")}
-        return {"changed": False, "outcome": "done", "msg": "it does not answer", "ready": True, **known}
+            gate, repair_lost = self._arguments.get("gate"), boolean(self._arguments.get("repair_lost", False))
+            return prepare_unreachable(" ".join(str(error).split()), self._step, gate, repair_lost)

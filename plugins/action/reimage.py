@@ -16,6 +16,7 @@ from ..plugin_utils import evidence
 from ..plugin_utils.known_hosts import KnownHosts, output_of, public_keys
 from ..plugin_utils.provisioning import Provisioning
 from ..plugin_utils.refusals import is_about_host_key
+from ..plugin_utils.sequences.reimage import GONE_DOWN
 from ..plugin_utils.step_action import ANSWER_SECONDS, StepAction, answer_within
 
 _TRUST = ("planted", "unchanged", "command", "first_seen")
@@ -78,13 +79,12 @@ class ActionModule(StepAction):
         return result
 
     def _leave(self) -> dict[str, Any]:
-        gone = {"changed": True, "outcome": "done", "msg": "it has gone down"}
         try:
             with answer_within(ANSWER_SECONDS):
                 result = self.call_module(self._variables)
         except AnsibleConnectionFailure:
-            return gone  # if it has not, the next phase finds that out
-        return result if "outcome" in result or result.get("rc", 0) <= 128 else gone
+            return dict(GONE_DOWN)
+        return result if "outcome" in result or result.get("rc", 0) <= 128 else dict(GONE_DOWN)
 
     def _renew_key(self, error: str) -> None:
         """More than once, if need be: an installer has a key of its own."""

@@ -29,21 +29,10 @@ _value:
   type: dict
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-
-def first_undone(results: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    ran = [result for result in results if not result.get("skipped")]
-    for result in ran:
-        outcome = "pending" if result.get("unreachable") else result.get("outcome", "inconclusive")
-        if outcome != "done":
-            return {
-                "outcome": outcome,
-                **{key: result[key] for key in ("msg", "busy", "patience", "urgent") if key in result},
-            }
-    said = "; ".join(dict.fromkeys(result["msg"] for result in ran))
-    return {"outcome": "done", "msg": said, "changed": any(result.get("changed") for result in ran)}
+from ..plugin_utils.sequences.phases import first_undone
 
 
 class FilterModule:

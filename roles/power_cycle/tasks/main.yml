@@ -1,8 +1,14 @@
 ---
-- name: Name this attempt, and note how the switch is worked
+# plugins/plugin_utils/sequences/power_cycle.py says which task is due.
+- name: Name this attempt, forget the last one, and note how the switch is worked
   ansible.builtin.set_fact:
     power_cycle_token: "{{ (2**64) | random | string }}"
     power_cycle_as_root: "{{ power_cycle_by_boardctl and lookup('fleethealth.gpu.setting', 'fleethealth_flash_become', unset=true) }}"
+    power_cycle_earlier: {}
+    scheduler_result: {}
+    power_cycle_prepared: {}
+    power_cycle_switched: {}
+    power_cycle_confirmed: {}
 
 # The tasks that are given a secret are silent. The last two say what they found.
 - name: Finish a power cycle that was cut off
@@ -31,6 +37,7 @@
   delegate_to: "{{ power_cycle_host }}"
   vars: &on_the_power_host
     ansible_become: "{{ hostvars[inventory_hostname].power_cycle_as_root }}"
+  when: power_cycle_next.phase == 'restore'
   register: power_cycle_earlier
   failed_when: false
   ignore_unreachable: true
@@ -42,27 +49,27 @@
     rolespec_validate: false
   vars:
     scheduler_action: check
-  when: lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
+  when: power_cycle_next.phase == 'gate'
 
 - name: Ask the machine whether its power may be cut
   fleethealth.gpu.power_cycle:
     phase: prepare
+    gate: "{{ power_cycle_next.arguments.gate }}"
   args: &machine
     repair_lost: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_repair_lost') }}"
     seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reboot_seconds') }}"
     daemons: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_gpu_daemons') }}"
     host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
-    gate: "{{ scheduler_result if lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none' else omit }}"
     reason: "{{ power_cycle_reason | default(omit) }}"
     step: "{{ power_cycle_step }}"
-  when: not power_cycle_earlier.begun | default(true)
+  when: power_cycle_next.phase == 'prepare'
   register: power_cycle_prepared
 
 - name: Switch the power off and on
   fleethealth.gpu.power:
     state: cycled
-    platform: "{{ power_cycle_prepared.platform }}"
-    boot_id: "{{ power_cycle_prepared.boot_id }}"
+    platform: "{{ power_cycle_next.arguments.platform }}"
+    boot_id: "{{ power_cycle_next.arguments.boot_id }}"
     scheduler: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') if scheduler_client_host | default('') == power_cycle_host else omit }}"
     node: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_node_name') or inventory_hostname }}"
     kubernetes:
@@ -71,27 +78,23 @@
   delegate_to: "{{ power_cycle_host }}"
   vars: *on_the_power_host
   environment: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_scheduler_environment') }}"
-  when: power_cycle_prepared.ready | default(false)
+  when: power_cycle_next.phase == 'switch'
   register: power_cycle_switched
   failed_when: false
   ignore_unreachable: true
   no_log: true
 
 - name: Wait for a new boot
-  vars:
-    power_cycle_made: "{{ power_cycle_earlier if power_cycle_switched is skipped else power_cycle_switched }}"
   fleethealth.gpu.power_cycle:
     phase: confirm
-    boot_before: "{{ power_cycle_made.boot_before }}"
+    boot_before: "{{ power_cycle_next.arguments.boot_before }}"
   args: *machine
-  when: power_cycle_made.begun | default(false)
+  when: power_cycle_next.phase == 'confirm'
   register: power_cycle_confirmed
 
-- name: Keep the last result
-  vars:
-    power_cycle_last: "{{ [power_cycle_earlier, power_cycle_prepared, power_cycle_switched, power_cycle_confirmed] | reject('skipped') | last }}"
+- name: Keep the result
   ansible.builtin.set_fact:
-    power_cycle_result: "{{ power_cycle_last | dict2items | rejectattr('key', 'search', 'invocation|exception') | items2dict }}"
+    power_cycle_result: "{{ power_cycle_next.result }}"
 
 - name: Stop if it was not done
   ansible.builtin.fail:

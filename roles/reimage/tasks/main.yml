@@ -1,14 +1,23 @@
 ---
+# plugins/plugin_utils/sequences/reimage.py says which task is due.
 - name: Check that this machine may be erased
   ansible.builtin.assert:
     that: lookup('fleethealth.gpu.setting', 'fleethealth_allow_reimage')
     fail_msg: a reimage erases the machine, so it needs fleethealth_allow_reimage for this host or its group
     quiet: true
 
-- name: Name this attempt, and note how the flash tools are run
+- name: Name this attempt, forget the last one, and note how the flash tools are run
   ansible.builtin.set_fact:
     reimage_token: "{{ (2**64) | random | string }}"
     reimage_as_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_flash_become', unset=reimage_method == 'jetson') }}"
+    reimage_earlier: {}
+    scheduler_result: {}
+    reimage_prepared: {}
+    reimage_armed: {}
+    reimage_left: {}
+    reimage_flashed: {}
+    reimage_ended: {}
+    reimage_confirmed: {}
 
 # The tasks that are given a secret are silent. The last two say what they found.
 - name: Look for an earlier flash, and check the tools
@@ -42,6 +51,7 @@
   delegate_to: "{{ reimage_host }}"
   vars: &on_the_flash_host
     ansible_become: "{{ hostvars[inventory_hostname].reimage_as_root }}"
+  when: reimage_next.phase == 'look'
   register: reimage_earlier
   failed_when: false
   ignore_unreachable: true
@@ -53,13 +63,14 @@
     rolespec_validate: false
   vars:
     scheduler_action: check
-  when: lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none'
+  when: reimage_next.phase == 'gate'
 
 - name: Check the machine, save its logs and mark its root filesystem
   fleethealth.gpu.reimage:
     phase: prepare
+    flasher: "{{ reimage_next.arguments.flasher }}"
+    gate: "{{ reimage_next.arguments.gate }}"
   args: &machine
-    flasher: "{{ reimage_earlier.flasher }}"
     netboot_entry: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_netboot_entry') if reimage_method == 'efibootmgr' else omit }}"
     trust: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage_host_key', unset='planted' if reimage_method == 'jetson' else 'unchanged') }}"
     host_key_command: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_key_command') }}"
@@ -69,33 +80,31 @@
     seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage_seconds') }}"
     daemons: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_gpu_daemons') }}"
     host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
-    gate: "{{ scheduler_result if lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none' else omit }}"
     reason: "{{ reimage_reason | default(omit) }}"
     step: "{{ reimage_step }}"
-  when: reimage_earlier.stage | default('') == 'new'
+  when: reimage_next.phase == 'prepare'
   register: reimage_prepared
 
 - name: Check the tools against the machine
   fleethealth.gpu.flash:
     phase: arm
-    carried: "{{ reimage_prepared.carried }}"
+    carried: "{{ reimage_next.arguments.carried }}"
   args: *flash
   delegate_to: "{{ reimage_host }}"
   vars: *on_the_flash_host
-  when: reimage_prepared.carried is defined
+  when: reimage_next.phase == 'arm'
   register: reimage_armed
   failed_when: false
   ignore_unreachable: true
   no_log: true
 
 - name: Reboot into the installer or into recovery mode
-  vars:
-    reimage_record: "{{ reimage_earlier if reimage_armed is skipped else reimage_armed }}"
   fleethealth.gpu.reimage:
     phase: leave
-    carried: "{{ reimage_record.carried }}"
+    carried: "{{ reimage_next.arguments.carried }}"
+    gate: "{{ reimage_next.arguments.gate }}"
   args: *machine
-  when: reimage_record.stage | default('') == 'armed' and reimage_record.leaves_by_itself
+  when: reimage_next.phase == 'leave'
   register: reimage_left
 
 - name: Flash
@@ -104,9 +113,7 @@
   args: *flash
   delegate_to: "{{ reimage_host }}"
   vars: *on_the_flash_host
-  when:
-    - "'armed' in [reimage_earlier.stage | default(''), reimage_armed.stage | default('')]"
-    - reimage_left is skipped or reimage_left.outcome | default('') == 'done'
+  when: reimage_next.phase == 'flash'
   register: reimage_flashed
   failed_when: false
   ignore_unreachable: true
@@ -114,7 +121,7 @@
 
 - name: Run your own tasks
   ansible.builtin.include_tasks: "{{ [inventory_dir, lookup('fleethealth.gpu.setting', 'fleethealth_reimage_tasks') | expanduser] | path_join }}"
-  when: reimage_flashed.stage | default('') == 'begun'
+  when: reimage_next.phase == 'tasks'
 
 - name: Record that they have ended
   fleethealth.gpu.flash:
@@ -122,28 +129,24 @@
   args: *flash
   delegate_to: "{{ reimage_host }}"
   vars: *on_the_flash_host
-  when: reimage_flashed.stage | default('') == 'begun'
+  when: reimage_next.phase == 'tasks'
   register: reimage_ended
   failed_when: false
   ignore_unreachable: true
   no_log: true
 
 - name: Wait for the new root filesystem, and provision it
-  vars:
-    reimage_record: "{{ [reimage_earlier, reimage_flashed, reimage_ended] | reject('skipped') | last }}"
   fleethealth.gpu.reimage:
     phase: confirm
-    carried: "{{ reimage_record.carried }}"
-    host_key: "{{ reimage_record.host_key | default(omit, true) }}"
+    carried: "{{ reimage_next.arguments.carried }}"
+    host_key: "{{ reimage_next.arguments.host_key | default(omit, true) }}"
   args: *machine
-  when: reimage_record.stage | default('') == 'ended' and reimage_record.outcome == 'done'
+  when: reimage_next.phase == 'confirm'
   register: reimage_confirmed
 
-- name: Keep the last result
-  vars:
-    reimage_all: "{{ [reimage_earlier, reimage_prepared, reimage_armed, reimage_left, reimage_flashed, reimage_ended, reimage_confirmed] }}"
+- name: Keep the result
   ansible.builtin.set_fact:
-    reimage_result: "{{ reimage_all | reject('skipped') | last | dict2items | rejectattr('key', 'search', 'invocation|exception') | items2dict }}"
+    reimage_result: "{{ reimage_next.result }}"
 
 - name: Stop if it was not done
   ansible.builtin.fail:

@@ -3,3 +3,13 @@ reimage_implied_method: "{{ 'command' if lookup('fleethealth.gpu.setting', 'flee
 reimage_method: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_reimage', unset=reimage_implied_method) }}"
 reimage_host: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_power_host' if reimage_method == 'redfish' else 'fleethealth_flash_host') }}"
 reimage_step: "{{ _fleethealth_step | default({'token': reimage_token}) }}"
+reimage_phases:
+  look: "{{ reimage_earlier }}"
+  gate: "{{ scheduler_result if lookup('fleethealth.gpu.setting', 'fleethealth_scheduler') != 'none' else {'outcome': 'done'} }}"
+  prepare: "{{ reimage_prepared }}"
+  arm: "{{ reimage_armed }}"
+  leave: "{{ reimage_left }}"
+  flash: "{{ reimage_flashed }}"
+  tasks: "{{ reimage_ended }}"
+  confirm: "{{ reimage_confirmed }}"
+reimage_next: "{{ reimage_phases | fleethealth.gpu.next_phase('reimage') }}"

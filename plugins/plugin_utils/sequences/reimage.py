@@ -1,0 +1,37 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The order of a reimage. The flash host's record says how far an earlier try has come."""
+
+from __future__ import annotations
+
+from .phases import Result, Run, is_done
+
+# The machine may go down before it answers. If it has not, a later phase finds that out.
+GONE_DOWN = {"changed": True, "outcome": "done", "msg": "it has gone down"}
+
+
+def reimage(run: Run) -> Result:
+    record = run("look")
+    if record.get("stage") in ("new", "armed"):
+        gate = run("gate")
+        # Work may have come back since an earlier try armed the flash. A machine that leaves by itself checks then.
+        if record["stage"] == "new" or not record["leaves_by_itself"]:
+            prepared = run("prepare", gate=gate, flasher=record["flasher"])
+            if "carried" not in prepared:
+                return prepared
+            if record["stage"] == "new":
+                record = run("arm", carried=prepared["carried"])
+        if record.get("stage") == "armed":
+            record = _flash(run, record, gate)
+    if record.get("stage") == "ended" and is_done(record):
+        return run("confirm", carried=record["carried"], host_key=record.get("host_key"))
+    return record
+
+
+def _flash(run: Run, armed: Result, gate: Result) -> Result:
+    if armed["leaves_by_itself"]:
+        left = run("leave", gate=gate, carried=armed["carried"])
+        if not is_done(left):
+            return left
+    record = run("flash")
+    return run("tasks") if record.get("stage") == "begun" else record
