@@ -30,7 +30,7 @@ first: "{{ ({} | fleethealth.gpu.next_phase('reimage')).phase }}"
 
 RETURN = r"""
 _value:
-  description: C(phase) and its C(arguments). Once no phase is left, C(phase) is null and C(result) is the role's result.
+  description: C(phase) and its C(arguments). Once no phase is left, C(phase) is null and there is a C(result).
   type: dict
 """
 

@@ -2,7 +2,7 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 """A sequence is a plain function that calls its phases in turn, and returns the role's result.
 
-A role cannot be called back, so the function is run afresh on the results so far, until it asks for one that is missing.
+A role cannot be called back, so the function is run afresh on the results so far, until it asks for a missing one.
 It must therefore depend on nothing but those results, and ask for no phase twice.
 """
 

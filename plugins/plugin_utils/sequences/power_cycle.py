@@ -12,9 +12,9 @@ from .phases import Result, Run, is_done
 
 
 def power_cycle(run: Run) -> Result:
-    cycle = run("restore")
+    cycle, gate = run("restore"), run("gate")
     if is_done(cycle) and not cycle["begun"]:
-        prepared = run("prepare", gate=run("gate"))
+        prepared = run("prepare", gate=gate)
         if not prepared.get("ready"):
             return prepared
         cycle = run("switch", platform=prepared["platform"], boot_id=prepared["boot_id"])

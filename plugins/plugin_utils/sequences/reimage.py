@@ -11,18 +11,17 @@ GONE_DOWN = {"changed": True, "outcome": "done", "msg": "it has gone down"}
 
 
 def reimage(run: Run) -> Result:
-    record = run("look")
-    if record.get("stage") in ("new", "armed"):
-        gate = run("gate")
-        # Work may have come back since an earlier try armed the flash. A machine that leaves by itself checks then.
-        if record["stage"] == "new" or not record["leaves_by_itself"]:
-            prepared = run("prepare", gate=gate, flasher=record["flasher"])
-            if "carried" not in prepared:
-                return prepared
-            if record["stage"] == "new":
-                record = run("arm", carried=prepared["carried"])
-        if record.get("stage") == "armed":
-            record = _flash(run, record, gate)
+    record, gate = run("look"), run("gate")
+    stage = record.get("stage")
+    # Work may have come back since an earlier try armed the flash. A machine that leaves by itself checks as it leaves.
+    if stage == "new" or (stage == "armed" and not record["leaves_by_itself"]):
+        prepared = run("prepare", gate=gate, flasher=record["flasher"])
+        if "carried" not in prepared:
+            return prepared
+        if stage == "new":
+            record = run("arm", carried=prepared["carried"])
+    if record.get("stage") == "armed":
+        record = _flash(run, record, gate)
     if record.get("stage") == "ended" and is_done(record):
         return run("confirm", carried=record["carried"], host_key=record.get("host_key"))
     return record

@@ -1,0 +1,11 @@
+"""The real core, store, sequences and host actions, under random faults, partitions, wrong clocks, people and crashes.
+
+Only the machines and time are simulated. Every promise is checked against the machines' own record, not the store's.
+
+    python -m support.mayhem FIRST_SEED COUNT    (from tests/)
+"""
+
+from .promises import BrokenPromiseError
+from .run import play
+
+__all__ = ["BrokenPromiseError", "play"]
