@@ -33,4 +33,14 @@ def _flash(run: Run, armed: Result, gate: Result) -> Result:
         if not is_done(left):
             return left
     record = run("flash")
-    return run("tasks") if record.get("stage") == "begun" else record
+    if record.get("stage") == "begun":
+        record = run("tasks")
+    if record.get("stage") == "new":
+        reason = "the flash host has lost its record of this flash; check fleethealth_flash_folder"
+        return {"changed": False, "outcome": "inconclusive", "msg": reason}
+    return _after_leaving(record) if armed["leaves_by_itself"] else record
+
+
+def _after_leaving(record: Result) -> Result:
+    """The machine is silent until it is flashed, and a silent one is tried again only if its step is unfinished."""
+    return {**record, "unfinished": True} if record.get("outcome") == "pending" else record

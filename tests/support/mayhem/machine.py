@@ -42,6 +42,8 @@ class Machine:
         self.is_allocated = False
         # It waits in recovery mode for its flash. A flash that fails leaves it there.
         self.is_in_recovery = self.flash_has_failed = False
+        # A person has ended its repair, and so a rung that was cut off is not finished.
+        self.is_left_to_person = False
         # The newest step claimed when a person took the machine, which they were told may still finish.
         self.held_since_epoch = self.retired_at_epoch = None
         self.epoch = self.newest_epoch = 0

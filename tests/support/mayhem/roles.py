@@ -109,12 +109,14 @@ class Role:
         results = {}
         while (due := next_phase(sequence, results)).phase:
             if due.phase == "gate":
-                results["gate"], self.is_checking = self._gate(), True
+                results["gate"] = self._gate()
             else:
-                self.is_checking &= due.phase != "confirm"
+                self.is_checking = due.phase != "confirm"
                 results[due.phase] = yield from perform(due.phase, **due.arguments)
             if self.world.mishap(0.06):
                 raise KilledError
+            if due.phase != "gate":
+                yield
         self.machine.hear_of_rung(self.step, due.result.get("outcome"))
         return due.result
 

@@ -61,7 +61,8 @@ class Flight:
     def _lease(self):
         process, now = self.process, self.world.now
         has_lapsed = process.is_dead or now > process.lease_until or self.step not in process.controller.may_begin
-        return None if has_lapsed else [now, process.lease_until]
+        # A renewal can also come later than an action waits for it.
+        return None if has_lapsed or self.world.mishap(0.04) else [now, process.lease_until]
 
 
 class Process:
@@ -181,7 +182,11 @@ class World:
             machine.held_since_epoch = None
         if command == "retire":
             machine.is_out, machine.is_retired, machine.retired_at_epoch = False, True, epoch
-        if any(event.details.get("dismissed") for event in journal):
+        is_dismissed = any(event.details.get("dismissed") for event in journal)
+        if command == "retire" or is_dismissed:
+            is_under_way = any(flight.step.machine == machine.name for flight in self.flights)
+            machine.is_left_to_person |= is_under_way or machine.is_off or machine.is_in_recovery
+        if is_dismissed:
             machine.is_released = "burn-in" in answer
             for fault in machine.faults:
                 fault.is_answered = True
@@ -278,10 +283,10 @@ class World:
         holders = [row for row in rows.values() if row["state"] not in ("healthy", "cordoned", "retired")]
         for name, row in rows.items():
             machine = self.machines[name]
-            promise(machine.is_retired or not machine.is_off, f"{name} was left off: {row}")
+            promise(machine.is_left_to_person or not machine.is_off, f"{name} was left off: {row}")
             if row["held"] or row["state"] == "retired":
                 continue
-            is_stranded = machine.is_in_recovery and not (machine.flash_has_failed or machine.is_retired)
+            is_stranded = machine.is_in_recovery and not (machine.flash_has_failed or machine.is_left_to_person)
             promise(not is_stranded, f"{name} was left in recovery mode, and never flashed: {row}")
             if row["state"] == "healthy" and "still in service" not in row["reason"]:
                 promise(not machine.exists(ledger.CORDON_FILE), f"{name} is healthy and still cordoned")
@@ -289,5 +294,7 @@ class World:
                 promise(not missed, f"a fault of {name} went unanswered: {missed}")
                 continue
             promise(row["needs_person"], f"{name} waits, and nobody was paged: {row}")
+            if machine.is_left_to_person and not machine.answers():
+                continue
             has_no_room = len(holders) >= self.policy.slots or "cap" in row["reason"]
             promise(row["state"] == "quarantined" or has_no_room, f"{name} is stuck: {row}")

@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.session import ledger
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils.sequences import power_cycle, reimage
 from fleethealth.core.engine import Engine
 from fleethealth.core.model import LogPosition
 from fleethealth.core.operations import drain_deadline
@@ -14,11 +15,20 @@ from fleethealth.core.rules import verdicts
 from support.mayhem import BrokenPromiseError, play
 
 SEEDS = 1000 if os.environ.get("CI") else 100
-COVERS = LogPosition.covers
+COVERS, REIMAGE, POWER_CYCLE = LogPosition.covers, reimage.reimage, power_cycle.power_cycle
 
 
 def by_stamps(mark, signal):
     return COVERS(replace(mark, sequence=None, uptime=None if signal.sequence else mark.uptime), signal)
+
+
+def trusting_an_earlier_check(run):
+    is_armed = run("look").get("stage") == "armed"
+    return REIMAGE(lambda phase, **given: {"carried": {}} if is_armed and phase == "prepare" else run(phase, **given))
+
+
+def without_the_scheduler(run):
+    return POWER_CYCLE(lambda phase, **given: {"outcome": "done"} if phase == "gate" else run(phase, **given))
 
 
 @pytest.mark.parametrize("part", range(4))
@@ -45,6 +55,9 @@ def test_every_promise_is_kept(part):
         (LogPosition, "covers", by_stamps, "unanswered", 57),
         (verdicts, "_is_past_rung", lambda machine: machine.state == "validating", "unanswered", 122),
         (drain_deadline, "review", lambda *_: None, "into its drain", 39),
+        (reimage, "reimage", trusting_an_earlier_check, "reimage ran on . under a job", 0),
+        (reimage, "_after_leaving", lambda record: record, "left in recovery mode", 0),
+        (power_cycle, "power_cycle", without_the_scheduler, "power_cycle ran on . under a job", 0),
     ],
 )
 def test_a_planted_bug_is_caught(owner, method, bug, broken, first_seed):
