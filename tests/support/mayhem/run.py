@@ -18,7 +18,7 @@ from fleethealth.store.backends import Sqlite
 
 from .machine import Machine
 from .promises import CrashError
-from .world import TURNS, CrashingStore, World
+from .world import DAY, TURNS, CrashingStore, World
 
 
 def play(seeds):
@@ -41,7 +41,7 @@ def play(seeds):
             try:
                 world.disturb(world.processes[0])
                 for machine in world.random.sample(list(world.machines.values()), 2):
-                    machine.fault(Kind.OFF_BUS)
+                    machine.fault(Kind.OFF_BUS, wrong_by=world.random.choice([0, DAY]))
                     machine.repairs_needed, machine.busy = world.random.randrange(5), True
                     machine.stubborn = world.random.random() < 0.15
                 with contextlib.suppress(CrashError):

@@ -62,7 +62,8 @@ class Flight:
         process, now = self.process, self.world.now
         has_lapsed = process.is_dead or now > process.lease_until or self.step not in process.controller.may_begin
         # A renewal can also come later than an action waits for it.
-        return None if has_lapsed or self.world.mishap(0.04) else [now, process.lease_until]
+        chance = 0.5 if self.role.machine.is_in_recovery else 0.04
+        return None if has_lapsed or self.world.mishap(chance) else [now, process.lease_until]
 
 
 class Process:
@@ -88,6 +89,7 @@ class World:
         self.seen_dead, self.flights, self.done, self.claimed = set(), [], [], dict.fromkeys(NAMES, 0)
         self.processes = [Process(self, number) for number in range(2)]
         self.started = 2
+        self.strikes_after = self.random.choice([None, "gpu_reset", "uncordon"])
         store.world = self
 
     def mishap(self, chance):
@@ -141,6 +143,7 @@ class World:
             self.flights.remove(flight)
             if not process.is_dead:
                 process.controller.record(step, outcome_from(flight.answer))
+                self._strike_after(step, machine, process)
             return
         try:
             next(flight.stages)
@@ -152,6 +155,18 @@ class World:
                 self.restart(process)
             if self.mishap(0.4):
                 self.bring_work(machine)
+
+    def _strike_after(self, step, machine, process):
+        """A fault on the heels of a rung or of a return is the easiest to take for the old one."""
+        if step.action != self.strikes_after:
+            return
+        self.strikes_after, self.now = None, self.now + 0.1
+        if step.action == "uncordon":
+            machine.fault(Kind.OFF_BUS)
+        else:
+            machine.repairs_needed = 0
+            machine.fault(Kind.MEMORY_ECC, is_logged=False)
+            self.survey(process)
 
     def bring_work(self, machine):
         """Not between a rung's check and its act, a moment that nothing can guard but the cordon."""
