@@ -161,6 +161,12 @@ class Role:
             case "leave":
                 left = yield from self._leased(lambda it: reimaging.leave_for_installer(it, carried), gate=gate)
                 return reimage.GONE_DOWN if left.get("unreachable") else left
+            case "flash" if self.world.strikes_after == "arm":
+                # The lease lapses at the worst moment, and work comes back before the next try.
+                self.world.strikes_after, self.is_checking = None, False
+                self.world.bring_work(machine)
+                machine.stubborn &= self.world.is_wild
+                return {**LAPSED, "unfinished": self.step.adopted}
             case "flash":
                 return (yield from self._outside(flash(flashing.Flash.run), True))
             case "tasks":

@@ -62,8 +62,7 @@ class Flight:
         process, now = self.process, self.world.now
         has_lapsed = process.is_dead or now > process.lease_until or self.step not in process.controller.may_begin
         # A renewal can also come later than an action waits for it.
-        chance = 0.5 if self.role.machine.is_in_recovery else 0.04
-        return None if has_lapsed or self.world.mishap(chance) else [now, process.lease_until]
+        return None if has_lapsed or self.world.mishap(0.04) else [now, process.lease_until]
 
 
 class Process:
@@ -89,7 +88,7 @@ class World:
         self.seen_dead, self.flights, self.done, self.claimed = set(), [], [], dict.fromkeys(NAMES, 0)
         self.processes = [Process(self, number) for number in range(2)]
         self.started = 2
-        self.strikes_after = self.random.choice([None, "gpu_reset", "uncordon"])
+        self.strikes_after = self.random.choice(["arm", "gpu_reset", "uncordon"])
         store.world = self
 
     def mishap(self, chance):
