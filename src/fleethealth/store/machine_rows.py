@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Executable, Select, bindparam, or_, select
+from sqlalchemy import ARRAY, Connection, Executable, Select, Text, any_, bindparam, or_, select, text
 
 from fleethealth.core.model import Evidence, Fleet, Listing, Machine, State
 from fleethealth.core.rules.attention import ALWAYS, review_at
@@ -48,6 +48,13 @@ _EXPECTED = _EXPECTED.where(machines.c.position.is_not(None), machines.c.is_reti
 _INSERT_MACHINE, _UPDATE_MACHINE = machines.insert(), machines.update().where(machines.c.name == bindparam("key"))
 _INSERT_SURVEY, _UPDATE_SURVEY = surveys.insert(), surveys.update().where(surveys.c.machine == bindparam("key"))
 _DELETE_KEYS, _INSERT_KEY = identities.delete().where(identities.c.machine == bindparam("name")), identities.insert()
+# psycopg spends more on each parameter and each statement than the server does, so a batch is one value.
+_NAMED_IN_ARRAY = _ROWS.where(machines.c.name == any_(bindparam("names", type_=ARRAY(Text))))
+_UPDATE_SURVEYS_FROM_JSON = text(
+    "UPDATE surveys SET heard_at = new.heard_at, answered_at = new.answered_at, is_controller = new.is_controller, "
+    "body = new.body FROM json_to_recordset(CAST(:rows AS json)) "
+    "AS new(key text, heard_at float8, answered_at float8, is_controller boolean, body text) WHERE machine = new.key"
+)
 # A machine's own row comes first, since the others refer to it.
 _WRITES = (_INSERT_MACHINE, _UPDATE_MACHINE, _INSERT_SURVEY, _UPDATE_SURVEY, _DELETE_KEYS, _INSERT_KEY)
 
@@ -88,6 +95,7 @@ class MachineRows:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._is_postgres = connection.dialect.name == "postgresql"
         self._stored: dict[str, _Stored] = {}
 
     def _load(self, query: Executable, evidence: Evidence, **values: Any) -> Iterator[Machine]:
@@ -115,7 +123,7 @@ class MachineRows:
 
     def load_named(self, evidence: Evidence, names: Iterable[str]) -> Iterator[Machine]:
         for part in _in_parts(names):
-            yield from self._load(_NAMED, evidence, names=part)
+            yield from self._load(_NAMED_IN_ARRAY if self._is_postgres else _NAMED, evidence, names=part)
 
     def names_with_keys(self, keys: Collection[str]) -> set[str]:
         return {name for part in _in_parts(keys) for name in self._connection.scalars(_IDENTIFIED, {"keys": part})}
@@ -152,7 +160,9 @@ class MachineRows:
 
     def _write(self, rows: Mapping[Executable, list[dict[str, Any]]]) -> None:
         for statement in _WRITES:
-            if rows.get(statement):
+            if rows.get(statement) and statement is _UPDATE_SURVEY and self._is_postgres:
+                self._connection.execute(_UPDATE_SURVEYS_FROM_JSON, {"rows": json.dumps(rows[statement])})
+            elif rows.get(statement):
                 self._connection.execute(statement, rows[statement])
 
     def save(self, fleet: Fleet) -> None:
