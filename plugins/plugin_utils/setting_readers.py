@@ -9,14 +9,17 @@ Each raises ValueError with a message that does not quote the value, which may b
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ..module_utils.common.values import as_argv, as_names, as_switch_or_path
 
 Reader = Callable[[Any], Any]
 
-RUNGS = ("gpu_reset", "reboot", "power_cycle", "reimage")
+# The default ladder, which `make docs` writes from the controller's table of step kinds.
+RUNGS = tuple(json.loads(Path(__file__).with_name("role_settings.json").read_text("utf-8"))["ladder"]["default"])
 # Each setting that has an older name, which still works.
 OLD_NAMES = {
     "burn_in_min_mhz": "burn_in_least_mhz",

@@ -14,9 +14,10 @@ from support.commands import PROJECT
 PAGES = [PROJECT / "README.md", *PROJECT.glob("docs/*.md"), *PROJECT.glob("roles/*/README.md")]
 
 
-def test_the_lifecycles_diagram_is_current():
-    diagram = runpy.run_path(str(PROJECT / "scripts/lifecycle_diagram.py"))["diagram"]()
-    assert diagram in (PROJECT / "docs/rules.md").read_text(), "run `make docs`"
+def test_the_tables_of_rules_steps_and_states_are_current():
+    script = runpy.run_path(str(PROJECT / "scripts/lifecycle_diagram.py"))
+    for part in ("rules", "diagram", "steps", "plans"):
+        assert script[part]() in (PROJECT / "docs/rules.md").read_text(), "run `make docs`"
 
 
 def test_every_alert_has_its_runbook_and_every_command_its_line():
