@@ -13,7 +13,7 @@ from .common.errors import HostError
 from .common.timed_patterns import PatternTimeout
 from .common.values import as_argv, as_names, as_switch_or_path
 from .kernel.incidents import APP_INCIDENT_SECONDS, INCIDENT_SECONDS
-from .kernel.log_lines import Classifier
+from .kernel.live_classifier import LiveClassifier
 from .kernel.log_reader import LogOptions
 from .session.ledger import Result, Session, Step
 from .system import interruptions
@@ -49,7 +49,7 @@ IDLE_OPTIONS = {"daemons": {"type": "list", "elements": "str", "default": []}}
 
 def log_options(params: Mapping[str, Any]) -> LogOptions:
     given = {key: params[key] for key in ("treated", "incident_seconds", "app_incident_seconds") if key in params}
-    return LogOptions(Classifier(params["xid_classes"], params["patterns"]), params["trust_user_lines"], **given)
+    return LogOptions(LiveClassifier(params["xid_classes"], params["patterns"]), params["trust_user_lines"], **given)
 
 
 def run_reader(options: Mapping[str, Any], read: Callable[[Host, Mapping[str, Any]], Mapping[str, Any]]) -> None:

@@ -46,6 +46,11 @@ gaps:
   returned: success
   type: list
   elements: str
+problems:
+  description: Patterns that took too long, and without which the log was read.
+  returned: success
+  type: list
+  elements: str
 source:
   description: Which of C(/dev/kmsg), C(journal) and C(dmesg) was read.
   returned: success

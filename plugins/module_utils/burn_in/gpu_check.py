@@ -133,6 +133,8 @@ class BurnIn:
                 self._require_quiet_log(start, log_options)
         except GpuFault as fault:
             return Result("failed", str(fault), details={"gpus": self._gpus, "log": excerpt(self._host)})
+        if log_options.classifier.problems:  # the pattern might have found a fault
+            raise HostError("; ".join(log_options.classifier.problems.values()))
         if not self._options.shared:
             last_pass.replace(self._gpus)
         reason = f"every product gave the known answer ({sum(gpu['rounds'] for gpu in self._gpus)} checked)"

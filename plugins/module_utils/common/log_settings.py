@@ -30,7 +30,7 @@ def _checked_kind(kind: object, where: str) -> str:
 @functools.lru_cache(maxsize=1024)
 def _why_too_slow(pattern: str) -> str | None:
     """Cached, since the settings of each host are checked."""
-    timed = TimedPattern(pattern, "fleethealth_patterns")
+    timed = TimedPattern(pattern, "fleethealth_patterns", needs_span=False)
     try:
         for message in ("", *_ORDINARY_MESSAGES):
             timed.search(message)
@@ -39,12 +39,12 @@ def _why_too_slow(pattern: str) -> str | None:
     return None
 
 
-def _checked_pattern(pattern: str, where: str) -> TimedPattern:
+def _checked_pattern(pattern: str, where: str, refuses_slow: bool) -> TimedPattern:
     try:
-        timed = TimedPattern(pattern, "fleethealth_patterns")
+        timed = TimedPattern(pattern, "fleethealth_patterns", needs_span=False)
     except (re.error, TypeError, OverflowError, RecursionError) as error:
         raise HostError(f"{where} is not a regular expression: {error}") from error
-    too_slow = _why_too_slow(pattern) if can_limit_time() else None
+    too_slow = _why_too_slow(pattern) if refuses_slow and can_limit_time() else None
     if too_slow:
         raise HostError(too_slow)
     if timed.search("") is not None:
@@ -61,12 +61,14 @@ def checked_xid_classes(xid_classes: Mapping[Any, str] | None) -> dict[int, str]
     return checked
 
 
-def checked_patterns(patterns: Sequence[Mapping[str, str]] | None) -> list[tuple[TimedPattern, str]]:
+def checked_patterns(
+    patterns: Sequence[Mapping[str, str]] | None, refuses_slow: bool = True
+) -> list[tuple[TimedPattern, str]]:
     """Each pattern, compiled, with its kind."""
     checked = []
     for entry in patterns or ():
         if set(entry) != {"pattern", "kind"}:
             raise HostError(f"{dict(entry)} must have exactly the keys pattern and kind")
         where = f"pattern {entry['pattern']!r}"
-        checked.append((_checked_pattern(entry["pattern"], where), _checked_kind(entry["kind"], where)))
+        checked.append((_checked_pattern(entry["pattern"], where, refuses_slow), _checked_kind(entry["kind"], where)))
     return checked

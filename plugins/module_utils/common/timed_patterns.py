@@ -19,6 +19,8 @@ import time
 MAX_SECONDS = 2.0
 SECONDS_PER_CHARACTER = 5e-6
 SAMPLE_SECONDS = 0.05
+# It changes only where a match starts, and multiplies the time of a search by the length of the text.
+_LEADING_WILDCARD = r"\A((?:\(\?[aimsu]+\))?)\.\*\??(?![*+?{]|\(\?[#a-z])"
 
 
 class PatternTimeout(TimeoutError):
@@ -63,9 +65,11 @@ _sampler = _Sampler()
 
 
 class TimedPattern:
-    def __init__(self, pattern: str, setting: str, flags: int = 0) -> None:
+    def __init__(self, pattern: str, setting: str, flags: int = 0, needs_span: bool = True) -> None:
         """Raises what `re.compile` does."""
         self.pattern, self._setting, self._compiled = pattern, setting, re.compile(pattern, flags)
+        if not needs_span:
+            self._compiled = re.compile(re.sub(_LEADING_WILDCARD, r"\1", pattern), flags)
         self._seconds_left, self._text = MAX_SECONDS, ""
 
     def search(self, text: str) -> re.Match[str] | None:
@@ -80,6 +84,9 @@ class TimedPattern:
             return self._compiled.search(text)
         finally:
             _sampler.running = None
+
+    def reset_limit(self) -> None:
+        self._seconds_left = MAX_SECONDS
 
     def charge(self, seconds: float) -> None:
         self._seconds_left = max(min(self._seconds_left, MAX_SECONDS) - seconds, 0)

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from ..common.log_settings import checked_patterns, checked_xid_classes
+from ..common.timed_patterns import TimedPattern
 from .xid_catalog import CATALOG, UNKNOWN
 
 # A message with none of these, in any letter case, is ordinary, so most of a log needs no pattern.
@@ -185,12 +186,17 @@ class Classifier:
         self, xid_classes: Mapping[Any, str] | None = None, patterns: Sequence[Mapping[str, str]] | None = None
     ) -> None:
         self.xid_classes, self.patterns = checked_xid_classes(xid_classes), checked_patterns(patterns)
+        # For each pattern that was passed over, why.
+        self.problems: dict[str, str] = {}
+
+    def _matches(self, pattern: TimedPattern, message: str, is_known: bool) -> bool:
+        return pattern.search(message) is not None
 
     def classify(self, message: str) -> Line | None:
         """None for an ordinary message. Raises PatternTimeout."""
         line = self._built_in(message)
         for pattern, kind in self.patterns:
-            if pattern.search(message):
+            if self._matches(pattern, message, line is not None):
                 line = (line or Line(kind))._replace(kind=kind, severity=None)
                 break
         return None if line is None or line.kind == "none" else line

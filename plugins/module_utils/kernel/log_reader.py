@@ -308,6 +308,7 @@ def read_kernel_faults(
         "signals": earlier + signals,
         # On first contact nothing was owed, so lines that are gone are no gap.
         "gaps": earlier_gaps + reader.gaps if cursor else [],
+        "problems": list(options.classifier.problems.values()),
         "cursor": reader.cursor(),
         "flaps": reader.collapser.flaps_by_interface,
     }

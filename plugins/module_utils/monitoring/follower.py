@@ -19,7 +19,7 @@ from typing import Any, Callable, Mapping
 
 from ..common.errors import HostError
 from ..kernel.incidents import MAX_INCIDENTS
-from ..kernel.log_lines import Classifier
+from ..kernel.live_classifier import LiveClassifier
 from ..kernel.log_reader import LiveLogState, LogOptions
 from ..kernel.log_tails import Tail, tail_of
 from ..occupancy.gpu_users import Tenants
@@ -54,7 +54,7 @@ def _keep_scanning(tenants: Tenants) -> None:
 class Follower:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings, self._host = settings, Host(settings["host_root"] and os.path.expanduser(settings["host_root"]))
-        self._classifier = Classifier(settings["xid_classes"], settings["patterns"])
+        self._classifier = LiveClassifier(settings["xid_classes"], settings["patterns"])
         self._tenants, self._tail = Tenants(self._host), Tail()
         self._start: Mapping[str, Any] = {}
         self._cursor: Mapping[str, Any] | None = None

@@ -14,8 +14,8 @@ from typing import Any, Iterator, Mapping
 from ..common.constants import GUARD, HARDWARE_KINDS
 from ..common.errors import HostError
 from ..common.log_order import precedes
-from ..common.timed_patterns import PatternTimeout
-from ..kernel.log_lines import Classifier, Line
+from ..kernel.live_classifier import LiveClassifier
+from ..kernel.log_lines import Line
 from ..kernel.log_sources import Record, follow_kmsg
 from ..schedulers.base import Options
 from ..schedulers.registry import cluster_for
@@ -41,7 +41,7 @@ def _last_fault(host: Host) -> dict[str, Any]:
 class Guard:
     def __init__(self, host: Host, settings: Mapping[str, Any]) -> None:
         self._host, self._settings = host, settings
-        self._classifier = Classifier(settings["xid_classes"], settings["patterns"])
+        self._classifier = LiveClassifier(settings["xid_classes"], settings["patterns"])
         self._boot_id = host.boot_id()
         # A restart must not find a fault that has been repaired since.
         self._read_to = _last_fault(host)
@@ -55,12 +55,9 @@ class Guard:
         place = {"boot_id": self._boot_id, "log_time": record.microseconds / 1e6, "sequence": record.sequence}
         if precedes(place, self._read_to) or not (record.from_kernel or self._settings["trust_user_lines"]):
             return None
-        try:
-            line = self._classifier.classify(record.message)
-        except PatternTimeout as error:
-            # A restart would meet the same line. Without the patterns, one that they silence could cordon the machine.
-            _say(str(error))
-            return None
+        line = self._classifier.classify(record.message)
+        while self._classifier.problems:
+            _say(self._classifier.problems.popitem()[1])
         # One contained error blames no machine.
         return line if line and line.kind in HARDWARE_KINDS and line.severity != "contained" else None
 

@@ -87,6 +87,7 @@ def survey_since(
     repaired = None if cursor else last_repair(host)
     log = read_kernel_faults(host, cursor, replace(options, treated=repaired or options.treated), witness)
     boot_id, uptime = log["boot_id"], log["uptime"]
+    problems += log["problems"]
 
     ports = {link["name"] for link in links}
     signals = [s for s in log["signals"] if s["kind"] != "link_flap" or s["interface"] in (None, *ports)]

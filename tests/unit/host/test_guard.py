@@ -53,7 +53,7 @@ def test_only_a_new_hardware_fault_of_the_kernels_cordons_and_a_restart_does_not
 
 def test_a_pattern_that_takes_too_long_on_one_line_does_not_stop_it(machine):
     install(machine, patterns=[{"pattern": r"^slow (\w+\s?)+ timeout$", "kind": "info"}])
-    machine.log([f"slow {'word' * 30}!", OFF_BUS])
+    machine.log([f"slow {'word' * 30}!"] * 100 + [OFF_BUS])
     with guarding(machine):
         wait_until(lambda: cordon_of(machine))
     assert "takes too long" in (machine.folder / "servers.log").read_text()
