@@ -9,6 +9,8 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from . import private_files
+
 DEFAULT_TICKETS = "~/.local/state/fleethealth/tickets"
 
 
@@ -21,8 +23,7 @@ def folder_of(tickets: Path, machine: str, repair_started_at: float) -> Path:
 
 
 def save(folder: Path, files: Mapping[str, str]) -> None:
-    """Only its owner may read it: logs can hold secrets."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    folder.mkdir(mode=0o700, exist_ok=True)
+    """Others may not read it: logs can hold secrets."""
+    private_files.make_folder(folder, 0o700)
     for name, text in files.items():
-        (folder / Path(name).name).write_text(text, "utf-8", "replace")
+        private_files.write(folder / Path(name).name, text)

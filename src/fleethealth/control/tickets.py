@@ -6,8 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.fleethealth.gpu.plugins.plugin_utils import evidence
-from fleethealth import private_files
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils import evidence, private_files
 from fleethealth.control.configuration import Configuration
 from fleethealth.core.engine import Engine
 from fleethealth.core.model import (
@@ -59,7 +58,7 @@ def _write(
     """A ticket that cannot be written stops nothing, and is tried again at the next change."""
     path = folder / f"{evidence.file_stem(machine, at)}.txt"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        private_files.make_folder(folder)
         for bundle, files in bundles.items():
             evidence.save(bundle, files)
         private_files.write(path, f"{text}\n")

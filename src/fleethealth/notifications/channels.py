@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from fleethealth import private_files
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils import private_files
 from fleethealth.core.model import Severity
 from fleethealth.core.settings import FleetSettings
 from fleethealth.errors import FleetHealthError
@@ -93,14 +93,14 @@ class Files(Channel):
         name = f"{stem}-{hashlib.sha256(message['key'].encode()).hexdigest()[:6]}"
         opened, log = folder / "open" / f"{name}.txt", folder / "alerts.log"
         try:
-            opened.parent.mkdir(parents=True, exist_ok=True)
+            private_files.make_folder(opened.parent)
             if private_files.is_open_to_others(log):  # release 0.1.0 wrote it, and so the rest too
                 for pattern in ("open/*.txt", "closed/*.txt", "*-????????T??????Z.txt"):
                     private_files.close_to_others(folder.glob(pattern))
             if message["status"] == "firing" and message["severity"] == Severity.PAGE:
                 private_files.write(opened, f"{title}\n\n{body}\n")
             elif message["status"] == "resolved" and opened.exists():
-                (folder / "closed").mkdir(exist_ok=True)
+                private_files.make_folder(folder / "closed")
                 closed = folder / "closed" / f"{name}-{message['since']:.0f}.txt"
                 page = opened.read_text("utf-8", "replace")
                 private_files.write(closed, f"{page}\nClosed {utc(message['at'])}: {title}\n")

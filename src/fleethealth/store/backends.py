@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, NullPool, StaticPool, create_engine
 
-from fleethealth import private_files
+from ansible_collections.fleethealth.gpu.plugins.plugin_utils import private_files
 from fleethealth.errors import FleetHealthError, InputError
 from fleethealth.store import locations
 
@@ -45,7 +45,7 @@ class Sqlite:
             memory = _with_foreign_keys(sqlite3.connect(":memory:", isolation_level=None))
             return create_engine("sqlite://", creator=lambda: memory, poolclass=StaticPool)
         if not self.exists():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            private_files.make_folder(self.path.parent)
         uri, file = self.path.as_uri() + ("?mode=ro" if read_only else ""), os.path.realpath(self.path)
 
         def connect() -> sqlite3.Connection:

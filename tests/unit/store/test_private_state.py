@@ -95,6 +95,18 @@ def test_a_new_store_is_private_from_its_first_moment(tmp_path, open_umask, fold
         assert mode(tmp_path / "state.db") == file_mode
 
 
+@pytest.mark.parametrize("umask", [0o022, 0o077])
+def test_a_group_can_write_to_all_that_it_shares_whatever_the_umask(tmp_path, open_umask, umask):
+    tmp_path.chmod(0o2775)
+    os.umask(umask)
+    site = Site(str(tmp_path / "fleet/state.db"), tmp_path)
+    site.fault(), site.repair("failed"), site.deliver()
+    invoke("retire", "a", "--state", site.state), site.controller().take_surveys([]), site.deliver()
+    made = [path for path in tmp_path.rglob("*") if mode(path.parent) & 0o070]
+    assert {"state.db", "alerts.log", "open", "closed"} <= {path.name for path in made}
+    assert [path.name for path in made if mode(path) & 0o060 != 0o060] == []
+
+
 @pytest.mark.parametrize(("before", "after"), [(0o644, 0o640), (0o664, 0o660), (0o660, 0o660)])
 def test_an_older_store_and_its_journal_are_closed_to_others_and_not_to_its_group(tmp_path, before, after):
     Store.open(backend_for("state.db", tmp_path))
