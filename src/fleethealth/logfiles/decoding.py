@@ -89,7 +89,7 @@ class Blocks:
             packed, unpacked_bytes = _Counted(self._file), 0
             # With threads it would run other programs, which cannot read a Python object.
             with xopen(io.BufferedReader(packed), "rb", threads=0) as stream:
-                while chunk := stream.read(BLOCK_BYTES if unpacked_bytes else _SNIFF_BYTES):
+                while chunk := stream.read1(BLOCK_BYTES if unpacked_bytes else _SNIFF_BYTES):
                     unpacked_bytes += len(chunk)
                     _check_size(unpacked_bytes, packed.bytes_read)
                     yield chunk
@@ -123,7 +123,9 @@ class Blocks:
         if b"\x1b" in block:
             block = _COLOUR.sub(b"", block)
         if not block.isascii():
-            block = block.replace(codecs.BOM_UTF8, b"").replace("\N{NO-BREAK SPACE}".encode(), b" ")
+            # The last is a no-break space in Latin-1.
+            text = block.decode(errors="surrogateescape").replace("\ufeff", "").replace("\xa0", " ")
+            block = text.replace("\udca0", " ").encode(errors="surrogateescape")
         return self._cut_long_lines(block)
 
     def __iter__(self) -> Iterator[bytes]:

@@ -104,6 +104,9 @@ def test_every_wrapper_gives_the_message_and_its_time(wrapper):
         lambda text: text.replace(" ", "\t "),
         lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
         lambda text: "$ sudo dmesg\n\n" + text.replace("\n", "  \n\n    ").rstrip(),
+        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").encode("utf-16-le"),
+        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").encode("utf-16"),
+        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").encode("latin-1"),
         str.upper,
         str.lower,
     ],
@@ -232,6 +235,11 @@ def test_a_files_name_does_not_decide_how_it_is_read(tmp_path, name, save):
 def test_a_broken_archive_never_reads_as_clean():
     result = parse(gzip.compress(story().encode())[:-12], expect=2)
     assert "could not be read to its end" in result.stderr and "No faults" not in result.stdout
+
+
+def test_a_broken_archive_loses_only_its_last_block():
+    ordinary = "".join(f"[{n}.0] usb 1-{n}: new device\n" for n in range(5000))
+    assert "fallen off" in parse(gzip.compress((ordinary + story() + ordinary).encode())[:-100], expect=2).stdout
 
 
 def test_one_bad_file_does_not_stop_the_others(tmp_path):
