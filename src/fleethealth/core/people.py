@@ -29,6 +29,18 @@ def _lift_hold(machine: Machine) -> None:
     machine.hold, machine.released_holds = None, [*dict.fromkeys(machine.released_holds + ended)][-RELEASED_HOLDS_KEPT:]
 
 
+def _unfinished_rung(machine: Machine) -> str:
+    """A warning for whoever ends an operation whose rung was cut off, since no controller will finish it now."""
+    operation = machine.operation
+    rung = operation.rung if operation and operation.goal is Goal.RUNG else None
+    if not (
+        operation and rung and (operation.adopted or machine.claim) and (rung.kind.must_finish or rung.kind.takes_down)
+    ):
+        return ""
+    risk = "off, or not fit to boot" if rung.kind.takes_down else "without its GPU driver or services"
+    return f" Its {rung} was cut off, and will not be finished: check that it has not been left {risk}."
+
+
 class Person:
     """Each method returns what to tell the person."""
 
@@ -106,6 +118,7 @@ class Person:
             raise InputError(
                 f"{name} is the same machine as {others}; first take all but one name out of the inventory"
             )
+        warning = _unfinished_rung(machine)
         self._idle(machine)
         self._note("retire", name)
         reason = f"retired by {self._decision}"
@@ -116,7 +129,7 @@ class Person:
         machine.silence = None
         machine.capped = machine.needs_survey = False
         self._fleet.evidence.close(name)
-        return f"{name} is retired: it holds no slot and is not surveyed. A cordon on it stays."
+        return f"{name} is retired: it holds no slot and is not surveyed. A cordon on it stays.{warning}"
 
     def repair(self, name: str) -> str:
         machine = self._machine(name)
@@ -147,6 +160,7 @@ class Person:
         cordon = unknown_cordon(machine)
         if machine.verdict is None and machine.state is not State.RETIRED and not (cordon or machine.is_replaced):
             raise InputError(f"{name} has no hold and no verdict, so there is nothing to release")
+        warning = _unfinished_rung(machine)
         self._idle(machine)
         self._note("release", name, dismissed=True)
         self._fleet.evidence.close(name)
@@ -160,7 +174,7 @@ class Person:
             self._clear(machine, f"dismissed by {self._decision}")
             return f"The verdict on {name} is dismissed."
         self._test_again(machine, cordon)
-        return f"{name} returns to service if it passes a burn-in."
+        return f"{name} returns to service if it passes a burn-in.{warning}"
 
     def _test_again(self, machine: Machine, cordon: Cordon | None) -> None:
         reason = f"released by {self._decision}"

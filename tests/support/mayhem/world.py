@@ -199,7 +199,8 @@ class World:
         is_dismissed = any(event.details.get("dismissed") for event in journal)
         if command == "retire" or is_dismissed:
             is_under_way = any(flight.step.machine == machine.name for flight in self.flights)
-            machine.is_left_to_person |= is_under_way or machine.is_off or machine.is_in_recovery
+            is_down = machine.is_off or machine.is_in_recovery
+            machine.is_left_to_person |= is_under_way or (is_down and "was cut off" in answer)
         if is_dismissed:
             machine.is_released = "burn-in" in answer
             for fault in machine.faults:

@@ -263,3 +263,13 @@ def test_replay_shows_what_other_settings_would_have_blamed(tmp_path, machine):
     assert changes(gpu_jobs=2) == [("added", "T3")]
     assert changes(xid_classes={79: "info"}) == [("removed", "T1")] * 2
     assert (tmp_path / "state.db").read_bytes() == stored
+
+
+@pytest.mark.parametrize("command", ["release", "retire"])
+@pytest.mark.parametrize(("until", "is_warned"), [("drain", False), ("power_cycle", True), ("burn_in", False)])
+def test_whoever_ends_a_repair_is_told_of_a_rung_that_was_cut_off(command, until, is_warned):
+    switched = {"power": "command", "power_off_command": ["off"], "power_on_command": ["on"]}
+    fleet = blamed(ladder=["power_cycle"], per_host={"a": switched})
+    assert fleet.settle(until=until).action == until
+    fleet.now += 86400
+    assert ("left off" in fleet.person(command, "a")) == is_warned

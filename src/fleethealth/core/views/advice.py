@@ -3,7 +3,7 @@
 import shlex
 
 _ADVICE = {
-    "machine": "Repair it by hand, then `fleethealth release {}`; or set fleethealth_mode to repair.",
+    "machine": "Repair it by hand, then `fleethealth release {0}`. `fleethealth explain {0}` says why that is needed.",
     "job": "Tell the job's owner. No machine is taken away for it.",
     "job_down": "`fleethealth job explain {0}` says why. `fleethealth job stop {0}` gives it up.",
     "link": "Look at the switch or cable. No machine is taken away for it.",
