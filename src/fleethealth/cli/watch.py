@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -55,10 +56,14 @@ def watch(
     def on_event(event: Event) -> None:
         stdout.print(json.dumps(event.as_json()) if as_json else event_line(event, date_and_time))
 
+    @functools.lru_cache(maxsize=1)  # or each reload would repeat them
+    def warn(warnings: str) -> None:
+        for warning in warnings.splitlines():
+            stderr.print(printable(warning))
+
     def load() -> Inventory:
         inventory = load_inventory(options, state, with_access=True)
-        for warning in inventory.warnings.splitlines():
-            stderr.print(printable(warning))
+        warn(inventory.warnings)
         return inventory
 
     stdout, stderr = Output(sys.stdout, on_loss), Output(sys.stderr, on_loss)

@@ -219,4 +219,38 @@ def test_an_edit_or_a_new_file_is_noticed(write, tmp_path):
     inventory = load()
     assert inventory.edited_files() == {}
     write({"site/hosts.yml": HOSTS + "    thor-2:\n", "site/host_vars/thor-1.yml": PROTECTION})
-    assert list(inventory.edited_files()) == [str(tmp_path / "site/hosts.yml"), str(tmp_path / "site/host_vars")]
+    assert set(inventory.edited_files()) == {
+        str(tmp_path / name) for name in ("site", "site/hosts.yml", "site/host_vars")
+    }
+
+
+def test_a_new_source_and_an_edited_script_are_noticed(write, tmp_path):
+    write({"site/cloud": '#!/bin/sh\necho \'{"_meta": {"hostvars": {}}}\'\n'})
+    (tmp_path / "site/cloud").chmod(0o755)
+    inventory = load()
+    assert (inventory.edited_files(), load().digest) == ({}, inventory.digest)
+    write({"site/more.yml": HOSTS})
+    (tmp_path / "site/cloud").touch()
+    assert set(inventory.edited_files()) == {str(tmp_path / "site"), str(tmp_path / "site/cloud")}
+
+
+def test_a_setting_that_differs_at_each_reading_is_not_blamed_on_the_working_folder(write):
+    token = "fleethealth_bmc_password: \"{{ lookup('pipe', 'date +%N') }}\"\n"
+    write({"site/group_vars/all.yml": token, "group_vars/all.yml": "ntp_server: clock\n"})
+    assert load().digest != load().digest
+    write({"group_vars/all.yml": "fleethealth_bmc_password: fixed\n"})
+    assert "would change fleethealth_bmc_password" in refusal()
+
+
+def test_the_working_folder_can_be_one_of_several_inventories(write):
+    write({"hosts.yml": HOSTS, "group_vars/all.yml": PROTECTION, "site/group_vars/all.yml": "fleethealth_mode: cordon"})
+    host = load_inventory(AnsibleOptions(("-i", "hosts.yml", "-i", "site"))).configuration.policy.hosts["thor-1"]
+    assert (host.mode, list(host.drain_waits_for)) == ("cordon", ["vllm.service"])
+
+
+@pytest.mark.parametrize("shared", ["x: &d\n  fleethealth_mode: repair\n", "x:\n  y: &d {fleethealth_mode: repair}\n"])
+def test_settings_may_stand_apart_for_an_alias_to_name(write, shared):
+    write({"site/hosts.yml": f"{shared}{HOSTS}      <<: *d\n"})
+    assert load().configuration.policy.hosts["thor-1"].mode == "repair"
+    write({"site/hosts.yml": shared + HOSTS})
+    assert "would skip the settings" in refusal()

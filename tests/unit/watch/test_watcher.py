@@ -160,14 +160,6 @@ def test_a_flood_of_reports_is_slowed_to_a_fixed_rate(monkeypatch):
     assert sum(slept) == pytest.approx(60)
 
 
-def test_a_follower_ends_with_the_name_of_a_slow_pattern(watch, machine):
-    pattern = r"^smmu: (\w+\s?)+ timeout$"
-    watching = watch({"a": machine}, patterns=[{"pattern": pattern, "kind": "info"}])
-    machine.log([f"smmu: {'a' * 60}!"])
-    watching.until(lambda: watching.times_said("not streamed"))
-    assert watching.times_said(pattern) == 1
-
-
 def test_a_store_that_takes_no_write_is_back_only_once_it_does_and_loses_no_line(watch, machine, monkeypatch):
     monkeypatch.setattr(watcher, "MIN_STORE_WAIT_SECONDS", 0.05)
     watching = watch({"a": machine})
@@ -219,6 +211,14 @@ def test_no_step_acts_on_a_lease_that_could_not_be_renewed(watch, machine, make_
     assert watching.status("new")["needs_person"]
 
 
+def test_a_slow_pattern_pages_and_hides_no_fault(watch, machine):
+    watching = watch({"a": machine}, patterns=[{"pattern": r"^slow (\w+\s?)+ timeout$", "kind": "info"}])
+    machine.log([f"slow {'word' * 30}!"] * 100 + [OFF_BUS])
+    watching.until(lambda: watching.ansible.orders)
+    pages = {alert["kind"]: alert["reason"] for alert in watching.controller.status()["alerts"]}
+    assert "'^slow " in pages["problem"]
+
+
 def test_an_edited_inventory_is_read_before_the_next_step(watch, machine, tmp_path):
     watching, may_end, edited = watch({"a": machine}), threading.Event(), tmp_path / "all.yml"
     variables = {"a": {"mode": "cordon", "host_root": str(machine.root), "drain_waits_for": ["vllm.service"]}}
@@ -239,6 +239,28 @@ def test_an_edited_inventory_is_read_before_the_next_step(watch, machine, tmp_pa
     watching.until(lambda: watching.ansible.orders)
     assert list(watching.ansible.orders[0]["settings"]["a"]["drain_waits_for"]) == ["vllm.service"]
     assert len(loads) == 1
+
+
+def test_a_new_answer_of_a_lookup_is_taken_up_and_the_same_one_is_not_told(watch, machine, monkeypatch):
+    monkeypatch.setattr(watcher, "MIN_REFRESH_SECONDS", 0.1)
+    monkeypatch.setattr(watcher, "REFRESH_CPU_SHARE", 1)
+    watching = watch({"a": machine})
+    variables = {"a": {"mode": "cordon", "host_root": str(machine.root), "drain_waits_for": ["vllm.service"]}}
+    configuration = configure({"settings": variables, "groups": {}, "folder": None}, str(watching.state))
+    changed = replace(watching.inventory, configuration=configuration, digest="another")
+    answers = [watching.inventory, None, None, changed, changed, changed]
+
+    def load():
+        if answer := answers.pop(0) if answers else changed:
+            return answer
+        raise OSError("the vault is down")
+
+    watching.load = load
+    watching.until(lambda: not answers)
+    machine.log([OFF_BUS])
+    watching.until(lambda: watching.ansible.orders)
+    assert list(watching.ansible.orders[0]["settings"]["a"]["drain_waits_for"]) == ["vllm.service"]
+    assert [watching.times_said(text) for text in ("was reloaded", "the vault is down")] == [1, 1]
 
 
 @pytest.fixture

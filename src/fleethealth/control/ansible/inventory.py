@@ -1,5 +1,6 @@
 """The user's Ansible options, and the fleet that they name."""
 
+import hashlib
 import json
 import re
 import subprocess
@@ -70,6 +71,8 @@ class Inventory:
     access: dict[str, Access] = field(default_factory=dict)
     # Each file and folder that it was read from, and when that had last been changed.
     modified: dict[str, int | None] = field(default_factory=dict, repr=False)
+    # Of all that Ansible answered, to tell whether a later reading differs.
+    digest: str = field(default="", repr=False)
 
     def edited_files(self) -> dict[str, int | None]:
         """Those that have changed since, and when. That reaches no role until the inventory is loaded again."""
@@ -131,4 +134,5 @@ def load_inventory(
             warnings = f"{warnings}\nslice {number}/{count} has no machine".strip()
     access = {name: Access(**answer["access"][name]) for name in selected if with_access}
     paths = answer["collections_paths"], answer["callbacks"], answer["callback_paths"]
-    return Inventory(configuration, selected, *paths, warnings, access, answer["modified"])
+    digest = hashlib.sha256(last_line.encode()).hexdigest()
+    return Inventory(configuration, selected, *paths, warnings, access, answer["modified"], digest)

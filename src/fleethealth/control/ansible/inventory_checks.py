@@ -128,18 +128,33 @@ def _may_be_mapping(node: yaml.Node) -> bool:
     return isinstance(node, yaml.MappingNode) or node.tag.endswith(":null")
 
 
-def _group_problems(groups: yaml.Node | None) -> Iterator[tuple[yaml.Node, str]]:
+def _aliased(root: yaml.Node | None) -> set[yaml.Node]:
+    """The nodes that an alias stands for."""
+    seen: set[yaml.Node] = set()
+    aliased, unvisited = set(), [root] if root else []
+    while unvisited:
+        if (node := unvisited.pop()) in seen:
+            aliased.add(node)
+        elif not isinstance(node, yaml.ScalarNode):
+            unvisited += [pair[1] for pair in node.value] if isinstance(node, yaml.MappingNode) else node.value
+        seen.add(node)
+    return aliased
+
+
+def _group_problems(groups: yaml.Node | None, aliased: set[yaml.Node]) -> Iterator[tuple[yaml.Node, str]]:
+    """Settings that stand somewhere only to be named by an alias are not lost."""
     for name, group in _entries(groups):
         if name.value.startswith(PREFIX) and not _may_be_mapping(group):
             yield name, f"Ansible would skip {name.value} here; move it under a group's `vars`"
         for key, section in _entries(group):
             if key.value not in _SECTIONS:
-                if any(each.value.startswith(PREFIX) for each, _value in [(key, section), *_entries(section)]):
+                names = [each.value for each, value in [(key, section), *_entries(section)] if value not in aliased]
+                if aliased.isdisjoint([group, section]) and any(each.startswith(PREFIX) for each in names):
                     yield key, "Ansible would skip the settings here; move them under `vars`, or a host under `hosts`"
             elif isinstance(section, yaml.SequenceNode):
                 yield key, f"`{key.value}` is a list; write each entry as `name:`, with no dash"
             elif key.value == "children":
-                yield from _group_problems(section)
+                yield from _group_problems(section, aliased)
             elif key.value == "hosts":
                 for host, variables in _entries(section):
                     if problem := _host_problem(host.value):
@@ -153,7 +168,7 @@ def check_yaml_inventory(path: str, text: str) -> None:
     with contextlib.suppress(yaml.YAMLError, UnicodeError):
         root = yaml.compose(text, _LOADER)
         is_plugin = any(key.value == "plugin" for key, _value in _entries(root))
-        for node, problem in () if is_plugin else _group_problems(root):
+        for node, problem in () if is_plugin else _group_problems(root, _aliased(root)):
             raise mistake_at(path, node.start_mark.line + 1, problem)
 
 

@@ -16,7 +16,7 @@ from ansible.utils.vars import load_extra_vars
 
 from fleethealth.control.ansible import inventory_checks as checks
 from fleethealth.control.ansible.inventory_checks import Refusal
-from fleethealth.control.ansible.stray_variables import VARS_FOLDERS
+from fleethealth.control.ansible.stray_variables import VARS_FOLDERS, modified_at
 from fleethealth.errors import InputError
 
 _YAML_SUFFIXES = (".yml", ".yaml", ".json")
@@ -34,11 +34,20 @@ def _stem(name: str) -> str:
     return name.partition(".")[0].lower()
 
 
+class _NotingManager(InventoryManager):  # type: ignore[misc]
+    def parse_source(self, source: str, *arguments: Any, **options: Any) -> Any:
+        """The loader never sees a script, nor a folder, which changes when a file is added to it."""
+        if (at := modified_at(source)) is not None:
+            self._loader.sources_modified["".join(source)] = at
+        return super().parse_source(source, *arguments, **options)
+
+
 class CheckingLoader(DataLoader):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         # Each file that was read, and when it had last been changed.
         self.modified: dict[str, int] = {}
+        self.sources_modified: dict[str, int] = {}
         self._is_reading_sources = False
         self._checked: set[str] = set()
         self._stems: dict[str, set[str]] = {}
@@ -145,7 +154,7 @@ class CheckingLoader(DataLoader):  # type: ignore[misc]
         display.error_as_warning = lambda msg, exception, **_details: failures.append((str(msg), exception))
         self._is_reading_sources = True
         try:
-            return InventoryManager(self, sources)
+            return _NotingManager(self, sources)
         except AnsibleError as error:
             _start, is_unread, path = str(error).partition("Completely failed to parse inventory source ")
             if not is_unread:

@@ -4,7 +4,6 @@ It runs as a process of its own, because importing Ansible takes over the import
 The request comes as JSON on standard input, and the answer goes to standard output.
 """
 
-import functools
 import gc
 import importlib
 import json
@@ -64,7 +63,6 @@ def _resolve(request: dict[str, Any], answers: TextIO) -> dict[str, Any]:
     hostvars = HostVariables(HostVars(inventory, manager, loader), loader)
     hosts = [host.name for host in inventory.get_hosts("all")]
 
-    @functools.cache
     def collected(with_working_folder: bool) -> dict[str, Any]:
         manager.safe_basedir = with_working_folder  # Ansible's own switch for the group_vars and host_vars there
         try:
@@ -77,7 +75,7 @@ def _resolve(request: dict[str, Any], answers: TextIO) -> dict[str, Any]:
     strays = StrayVariables(loader, os.getcwd(), options["inventory"], inventory.get_groups_dict())
     strays.check(lambda: collected(False)["settings"], lambda: collected(True)["settings"])
     answer = {**collected(False), "warning": strays.warning()}
-    answer["modified"] = loader.modified | _folders_modified(options["inventory"])
+    answer["modified"] = loader.modified | loader.sources_modified | _folders_modified(options["inventory"])
     inventory.subset(request["limit"])
     answer["selected"] = [host.name for host in inventory.get_hosts("all")]
     if request["passwords"]:

@@ -10,8 +10,8 @@ from fleethealth.control.ansible.inventory_checks import check_yaml_limits
 from fleethealth.control.ansible.stray_variables import (
     StrayVariables,
     check_none_is_passed_over,
-    differences,
     inventory_folders,
+    stable_differences,
     variable_files,
 )
 from fleethealth.control.ansible.variables import collect, plain
@@ -45,10 +45,14 @@ def check_play_variables(task_vars: Mapping[str, Any], names: Collection[str], t
     """The roles would see the play's variables, `names`, and the controller sees only the hosts' own."""
     host = task_vars["inventory_hostname"]
     changed = [name for name in names if name.startswith(PREFIX)]
+
+    def count() -> Any:
+        return collect(task_vars["hostvars"], [host])["settings"]
+
     if names and not changed:  # a setting's template may use one
-        counted = collect(task_vars["hostvars"], [host])["settings"]
+        counted = count()
         in_play = {name: plain(template(task_vars[PREFIX + name])) for name in counted[host]}
-        changed = differences(counted, {host: in_play})
+        changed = stable_differences(counted, {host: in_play}, count)
     if changed:
         raise InputError(
             f"the playbook's own vars would change {', '.join(changed)}, where the controller cannot see them, "

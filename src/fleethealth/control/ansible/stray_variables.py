@@ -4,6 +4,7 @@ Ansible also reads those beside whichever playbook is running, and ours are insi
 working folder, or beside a playbook that imports ours, look as if they count. They are never dropped in silence.
 """
 
+import itertools
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -70,14 +71,22 @@ def differences(counted: Settings, other: Settings) -> list[str]:
     )
 
 
+def stable_differences(
+    counted: Settings, other: Settings, count_again: Callable[[], Settings], named: Collection[str] = ()
+) -> list[str]:
+    """A setting that differs at each reading, such as a new token, is left out unless it is one of `named`."""
+    changed = differences(counted, other)
+    changes_anyway = set(differences(counted, count_again()) if changed else ()).difference(named)
+    return [name for name in changed if name not in changes_anyway]
+
+
 class StrayVariables:
     """The variable files of a folder that is not an inventory's."""
 
     def __init__(self, loader: Any, folder: str, sources: Iterable[str], groups: Mapping[str, Collection[str]]) -> None:
-        # With several inventories, one that is also the working folder would outrank the others.
-        is_the_inventory = inventory_folders(sources) == {os.path.realpath(folder)}
+        is_an_inventory = os.path.realpath(folder) in inventory_folders(sources)
         self._variables: dict[str, Collection[str]] = {}
-        for file in () if is_the_inventory else variable_files(loader, folder, groups):
+        for file in () if is_an_inventory else variable_files(loader, folder, groups):
             try:
                 loaded = loader.load_from_file(file, unsafe=True, trusted_as_template=True)
             except Exception:  # Ansible's errors for files and vaults have no public common class
@@ -93,11 +102,12 @@ class StrayVariables:
         """Refuses files that would change a setting, directly or through a template."""
         if not self._variables:
             return
-        seen = including()
         try:
-            changed = differences(without(), seen)
+            counted = without()
         except InputError as error:
+            including()  # raises if they are not the cause
             raise InputError(f"{error}; {_RULE}, so move there what it needs from {self._files_with(())}") from None
+        changed = stable_differences(counted, including(), without, {*itertools.chain(*self._variables.values())})
         if changed:
             raise InputError(
                 f"{self._files_with(changed)} would change {', '.join(changed)}, but {_RULE}, so nothing was done; "

@@ -48,6 +48,8 @@ COLLECT_SECONDS = 10
 HEAD_STARTS = 16
 # An edit can add a protection, so no step starts until it has been read, or for this long.
 MAX_RELOAD_SECONDS = 120
+# A plugin or a lookup can answer differently with no edit. So the inventory is read again, within this share of a core.
+MIN_REFRESH_SECONDS, MAX_REFRESH_SECONDS, REFRESH_CPU_SHARE = 60, 900, 0.01
 # A store that fails is tried again at waits that double from the first to the second.
 MIN_STORE_WAIT_SECONDS, MAX_STORE_WAIT_SECONDS = 1.0, 10.0
 
@@ -87,6 +89,8 @@ class Watcher(Stepper):
         # Since when steps have waited for an edit to be read.
         self._unread_since: float | None = None
         self._reloading_until = 0.0
+        self._refresh_at = time.monotonic() + MIN_REFRESH_SECONDS
+        self._last_refusal: str | None = None
         self._store_trouble: str | None = None
         self._store_retry_at, self._store_wait = 0.0, MIN_STORE_WAIT_SECONDS
 
@@ -112,16 +116,27 @@ class Watcher(Stepper):
         """Safe in a handler."""
         self._inbox.put(self._start_reload)
 
-    def _start_reload(self) -> None:
+    def _start_reload(self, is_refresh: bool = False) -> None:
+        """A refresh is one that nothing asked for. It holds up no step, and tells only of a change."""
         self._reloads += 1
-        number = self._reloads
-        self._edits.mark_read()
-        self._reloading_until = time.monotonic() + MAX_RELOAD_SECONDS
+        number, began = self._reloads, time.monotonic()
+        self._refresh_at = began + MAX_REFRESH_SECONDS
+        if not is_refresh:
+            self._edits.mark_read()
+            self._reloading_until, self._last_refusal = began + MAX_RELOAD_SECONDS, None
+
+        def end(refusal: str | None) -> None:
+            now = time.monotonic()
+            self._refresh_at = now + min(
+                max((now - began) / REFRESH_CPU_SHARE, MIN_REFRESH_SECONDS), MAX_REFRESH_SECONDS
+            )
+            self._reloading_until, self._last_refusal = 0, refusal
 
         def refuse(error: Exception) -> None:
             if number == self._reloads:
-                self._say(f"the inventory stays as it was: {error}")
-                self._reloading_until = 0
+                if str(error) != self._last_refusal:
+                    self._say(f"the inventory stays as it was: {error}")
+                end(str(error))
 
         def take(inventory: Inventory) -> None:
             try:
@@ -130,7 +145,9 @@ class Watcher(Stepper):
             except HostError as error:
                 return refuse(error)
             if number == self._reloads:
-                self._reloaded, self._turn_at, self._reloading_until = inventory, 0, 0
+                if not is_refresh or inventory.digest != (self._reloaded or self._inventory).digest:
+                    self._reloaded, self._turn_at = inventory, 0
+                end(None)
             return None
 
         def load() -> None:
@@ -149,10 +166,12 @@ class Watcher(Stepper):
         waits = self._unread_since is not None and time.monotonic() - self._unread_since < MAX_RELOAD_SECONDS
         return not (self._interruptions or waits)
 
-    def _reload_if_edited(self) -> None:
+    def _reload_if_due(self) -> None:
         now = time.monotonic()
         if now >= self._reloading_until and self._edits.has_unread():
             self._start_reload()
+        elif now >= max(self._reloading_until, self._refresh_at):
+            self._start_reload(is_refresh=True)
         self._unread_since = (self._unread_since or now) if now < self._reloading_until else None
 
     def _adopt(self, inventory: Inventory) -> None:
@@ -315,7 +334,7 @@ class Watcher(Stepper):
             feeds = (feed for name, feed in self._feeds.items() if name not in self._taken_over)
             self._judge([feed.release(self._policy) for feed in feeds if feed.name in self._inventory.access])
             self._judge([survey for survey in surveyed if survey.machine in self._inventory.access])
-        self._reload_if_edited()
+        self._reload_if_due()
         self._renew(and_start=self._may_start_steps())
         self._give_up_unstarted()
         # After a write, so that a controller which the store refuses does not keep its share.
