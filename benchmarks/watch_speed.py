@@ -125,7 +125,7 @@ def kernel(folder: Path) -> None:
                 watch.said("BLAMED")
                 for port in itertools.islice(ports, GUEST_FAULTS):
                     invoke("release", "--state", state, "root")
-                    time.sleep(generator.uniform(0.1, 0.3))
+                    time.sleep(generator.uniform(0.5, 0.8))  # any closer is a flood, which the follower paces
                     trips.append(timed(round_trip))
                     seen, began = len(watch.lines), time.perf_counter()
                     sender.stdin.write(b"%d\n" % port)

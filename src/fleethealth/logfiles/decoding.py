@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import charset_normalizer
 from xopen import xopen
@@ -89,7 +89,7 @@ class Blocks:
             packed, unpacked_bytes = _Counted(self._file), 0
             # With threads it would run other programs, which cannot read a Python object.
             with xopen(io.BufferedReader(packed), "rb", threads=0) as stream:
-                while chunk := stream.read1(BLOCK_BYTES if unpacked_bytes else _SNIFF_BYTES):
+                while chunk := cast(io.BufferedIOBase, stream).read1(BLOCK_BYTES if unpacked_bytes else _SNIFF_BYTES):
                     unpacked_bytes += len(chunk)
                     _check_size(unpacked_bytes, packed.bytes_read)
                     yield chunk
