@@ -145,6 +145,8 @@ class Person:
             self._journal.add(
                 self._now, "verdict", blames="machine", subject=name, rule="person", reason=verdict.reason
             )
+        # It is kept beside a graver verdict too, which may be lifted before the repair has begun.
+        if not any(each.rule == verdict.rule for each in machine.conditions):
             raise_condition(machine.conditions, verdict, self._journal, self._now)
         return f"{name} is to be repaired, within its mode, its windows and the budget."
 

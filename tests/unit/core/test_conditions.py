@@ -160,6 +160,93 @@ def test_counts_follow_cards_that_change_their_slots():
     assert held(fleet) == [("gpu_fails_jobs", "GPU-one", "repair")]
 
 
+@pytest.mark.parametrize("mode", ["observe", "cordon"])
+@pytest.mark.parametrize("left", [{FIRST: "GPU-two"}, {FIRST: "GPU-two", SECOND: "GPU-new"}])
+def test_a_dead_card_is_not_replaced_by_a_neighbour_that_moves_into_its_address(mode, left):
+    fleet, third = Harness(mode=mode), "0000:fb:00"
+    survey(fleet, cards={**CARDS, third: "GPU-three"})
+    survey(fleet, ("off_bus", {"gpu": FIRST}), cards={})
+    fleet.settle()
+    survey(fleet, boot="2", cards=left)
+    assert (held(fleet), fleet.settle()) == ([("off_bus", "GPU-one", "repair")], [])
+    survey(fleet, ("off_bus", {"gpu": FIRST}), boot="2", cards=left)
+    assert held(fleet) == [("off_bus", "GPU-one", "repair"), ("off_bus", "GPU-two", "repair")]
+
+
+def test_a_card_that_lost_its_address_is_replaced_when_the_machine_is_whole_again():
+    fleet = Harness(mode="observe")
+    survey(fleet, ("off_bus", {"gpu": FIRST}))
+    survey(fleet, boot="2", cards={FIRST: "GPU-two"})
+    survey(fleet, boot="3")
+    assert held(fleet) == [("off_bus", "GPU-one", "repair")]
+    survey(fleet, boot="4", cards={FIRST: "GPU-two"})
+    survey(fleet, boot="5", cards={**CARDS, FIRST: "GPU-new"})
+    assert held(fleet) == []
+
+
+def test_a_verdict_from_before_uuids_were_read_learns_its_card():
+    fleet = Harness(mode="observe")
+    survey(fleet, ("memory_ecc", {"gpu": FIRST}), cards={})
+    survey(fleet)
+    assert held(fleet) == [("memory_ecc", "GPU-one", "repair")]
+    survey(fleet, boot="2", cards={**CARDS, FIRST: "GPU-new"})
+    assert held(fleet) == []
+
+
+def test_a_repair_that_a_person_asked_for_outlives_the_blamed_card():
+    fleet = Harness(mode="observe")
+    survey(fleet, ("memory_ecc", {"gpu": FIRST}))
+    fleet.person("repair", "a"), fleet.person("repair", "a")
+    survey(fleet, boot="2", cards={**CARDS, FIRST: "GPU-new"})
+    assert held(fleet) == [("requested", None, "repair")]
+
+
+@pytest.mark.parametrize(("swapped", "rung"), [(FIRST, "gpu_reset"), (SECOND, "reboot")])
+def test_the_repair_of_a_card_that_has_gone_does_not_raise_the_next_rung(swapped, rung):
+    fleet = Harness()
+    survey(fleet, ("memory_ecc", {"gpu": FIRST}))
+    fleet.settle()
+    fleet.now += 60
+    survey(fleet, ("memory_ecc", {"gpu": FIRST}), boot="2", cards={**CARDS, swapped: "GPU-new"})
+    assert rungs(fleet.settle()) == [rung]
+
+
+def told(fleet):
+    messages = alerts.reconcile(fleet.fleet, fleet.engine.journal, fleet.engine.policy, fleet.now)
+    fleet.engine.journal.clear()
+    return [(each.alert.key, each.alert.severity.value, each.status) for each in messages]
+
+
+def test_an_open_alert_names_the_card_that_is_left():
+    fleet = Harness(mode="observe")
+    survey(
+        fleet, ("memory_ecc", {"gpu": FIRST, "summary": "Xid 48"}), ("off_bus", {"gpu": SECOND, "summary": "Xid 79"})
+    )
+    told(fleet)
+    survey(fleet, boot="2", cards={**CARDS, FIRST: "GPU-new"})
+    assert (told(fleet), fleet.fleet.alerts["machine:a"].reason) == ([], "T1: Xid 79")
+
+
+@pytest.mark.parametrize("gap", [60, 600, 3600])
+def test_a_dead_switch_is_blamed_however_far_apart_the_surveys_are(gap):
+    fleet = Harness(per_host={name: {"links": "switch"} for name in "abc"})
+    for silent in ["", *["a b c"] * 12, ""]:
+        fleet.look(gap, silent)
+        fleet.advance()
+    assert describe(fleet.fleet, fleet.now + 599)["blamed_links"] == ["switch"]
+    fleet.look(600)
+    assert changes(fleet) == [("switch", "link_silent", "raised"), ("switch", "link_silent", "cleared")]
+
+
+def test_flaps_that_are_heard_of_late_keep_their_link_blamed():
+    fleet = Harness(links="switch")
+    for name in "abc":
+        fleet.signal(name, "link_flap")
+    fleet.signal("a", "link_flap", after=700, ago=200)
+    assert [describe(fleet.fleet, fleet.now + after)["blamed_links"] for after in (399, 400)] == [["switch"], []]
+    assert fleet.verdicts() == [("T4", "switch")]
+
+
 def test_status_shows_the_step_of_an_operation():
     fleet, shown = blamed(), []
     assert fleet.shown("a")["operation"] is None
@@ -170,8 +257,8 @@ def test_status_shows_the_step_of_an_operation():
     assert ({each["purpose"] for each in shown}, fleet.shown("a")["operation"]) == ({"repair"}, None)
 
 
-def test_a_new_rule_is_one_row_and_one_function(monkeypatch):
-    monkeypatch.setitem(RULES, "T8", Rule("T8", "machine", Response.CORDON, "no_fan", "", "", "", lasts="lost_seconds"))
+def add_fan_rule(monkeypatch, response):
+    monkeypatch.setitem(RULES, "T8", Rule("T8", "machine", response, "no_fan", "", "", "", lasts="lost_seconds"))
     monkeypatch.setitem(context.FUNCTIONS, "T8", context.Functions())
 
     @context.on_surveys("T8")
@@ -179,6 +266,24 @@ def test_a_new_rule_is_one_row_and_one_function(monkeypatch):
         stopped = (each.machine for each in surveys if each.look.facts.get("fan") == 0)
         return [Condition(given.now, "machine", name, "T8", "its fan has stopped") for name in stopped]
 
+
+@pytest.mark.parametrize("response", Response)
+def test_a_new_rules_response_decides_who_is_told(monkeypatch, response):
+    add_fan_rule(monkeypatch, response)
+    fleet, messages = Harness(), []
+    for _ in range(3):
+        fleet.look(a={"facts": {"fan": 0}})
+        messages += told(fleet)
+    severity = {Response.NOTE: None, Response.REPAIR: "warning"}.get(response, "page")
+    assert messages == ([("machine:a", severity, "firing")] if severity else [])
+    shown = fleet.shown("a")
+    assert (shown["needs_person"], "its fan has stopped" in shown["reason"]) == (bool(severity), bool(severity))
+    fleet.look(after=600)
+    assert [each for each in told(fleet) if each[0] == "machine:a"] == [(*each[:2], "resolved") for each in messages]
+
+
+def test_a_new_rule_is_one_row_and_one_function(monkeypatch):
+    add_fan_rule(monkeypatch, Response.CORDON)
     fleet, stopped = Harness(), {"facts": {"fan": 0}}
     fleet.look(a=stopped, b=stopped)
     assert fleet.settle() == ["cordon", "cordon"]

@@ -56,10 +56,16 @@ class Condition:
         return rule_named(self.rule).is_proof
 
     @property
+    def is_machine_ticket(self) -> bool:
+        """Whether a person is needed for a machine that works on."""
+        return self.blames == "machine" and self.response is Response.TICKET
+
+    @property
     def is_about_a_machine(self) -> bool:
         return self.blames not in ("job", "link")
 
     def is_like(self, other: "Condition") -> bool:
         """Whether the two say the same of the same thing."""
-        is_same_part = self.component == other.component or (self.gpu is not None and self.gpu == other.gpu)
+        is_by_address = self.gpu is not None and not (self.gpu_uuid and other.gpu_uuid)
+        is_same_part = self.gpu == other.gpu if is_by_address else self.component == other.component
         return is_same_part and (self.code, self.subject) == (other.code, other.subject)

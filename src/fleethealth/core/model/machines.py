@@ -75,7 +75,7 @@ class Machine:
     renamed_to: str | None = None
     # The times of its latest holds that have been lifted, and may still be noted on the machine.
     released_holds: list[float] = field(default_factory=list)
-    # By PCI address, the card that was last seen there.
+    # By PCI address, the card that was last seen there. A missing card that has lost its address is its own key.
     gpu_uuids: dict[str, str] = field(default_factory=dict)
 
     @property

@@ -86,6 +86,8 @@ class PastRepair:
     rung: Action | None
     # A person has released the machine since, so this no longer counts against it.
     is_dismissed: bool = False
+    # The cards that it was for, if it was for nothing else. It no longer counts once they have all been replaced.
+    gpu_uuids: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -96,7 +96,7 @@ _ROWS = (
         "link_silent",
         lasts="link_quiet_seconds",
         evidence="As many machines as T4 needs are silent at once, on the link that carries their SSH",
-        ends="after 10 quiet minutes",
+        ends="10 minutes after they answer again",
         meaning="Several machines of this link are silent at once, so the link is to blame.",
     ),
     Rule(

@@ -41,7 +41,8 @@ def _obstacles(machine: Machine, repair: Operation, policy: Policy) -> dict[Acti
 
 
 def _counted_repairs(machine: Machine) -> list[PastRepair]:
-    return [past for past in machine.past_repairs if not past.is_dismissed]
+    cards, repairs = set(machine.gpu_uuids.values()), (past for past in machine.past_repairs if not past.is_dismissed)
+    return [past for past in repairs if not past.gpu_uuids or cards.intersection(past.gpu_uuids)]
 
 
 def is_usable(rung: Action, machine: Machine, repair: Operation, policy: Policy) -> bool:

@@ -7,6 +7,7 @@ from fleethealth.core.model import (
     Operation,
     Outcome,
     PastRepair,
+    Response,
     Result,
     State,
     Wait,
@@ -146,7 +147,9 @@ class Outcomes(Progress):
         if operation.has_rungs and (verdict is None or verdict.is_proof or operation.failed_burn_ins):
             window = max(settings.repeat_seconds, settings.relapse_seconds)
             machine.past_repairs = [past for past in machine.past_repairs if self._now - past.ended_at < window]
-            machine.past_repairs.append(PastRepair(operation.started_at, self._now, operation.rung))
+            cards = {each.gpu_uuid or "" for each in machine.conditions if each.response is Response.REPAIR}
+            uuids = sorted(cards) if all(cards) else []
+            machine.past_repairs.append(PastRepair(operation.started_at, self._now, operation.rung, gpu_uuids=uuids))
 
 
 def _is_adopted(action: Action) -> bool:

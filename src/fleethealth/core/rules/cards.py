@@ -8,31 +8,47 @@ from fleethealth.core.model import Condition, Evidence, Machine, Survey
 
 def note_cards(machine: Machine, survey: Survey, evidence: Evidence) -> list[Condition]:
     """Call this before the survey becomes the machine's. Returns the conditions of cards that have been replaced."""
+    _identify_cards(machine, survey)
+    known, seen = machine.gpu_uuids, survey.look.gpu_uuids
+    if seen.items() <= known.items() or machine.is_replaced:
+        return []
+    replaced, address_of = _replaced_cards(known, seen), {uuid: address for address, uuid in seen.items()}
+    # A missing card whose address another has taken is kept under its UUID.
+    moved = {
+        address: None if uuid in replaced else address_of.get(uuid, uuid if address in seen else address)
+        for address, uuid in known.items()
+    }
+    _follow(evidence.faults_by_gpu.get(machine.name, {}), moved)
+    _follow(evidence.contained_errors.get(machine.name, {}), moved)
+    machine.gpu_uuids = {now_at: known[address] for address, now_at in moved.items() if now_at} | seen
+    for condition in machine.conditions:
+        condition.gpu = address_of.get(condition.gpu_uuid or "", condition.gpu)
+    return [condition for condition in machine.conditions if condition.gpu_uuid in replaced]
+
+
+def _identify_cards(machine: Machine, survey: Survey) -> None:
+    """A card that has fallen off the bus shows no UUID. Within one boot, though, an address is one card."""
     before, look = machine.look, survey.look
-    # A card that has fallen off the bus shows no UUID. Across a boot, it may be another card.
     earlier = before.gpu_uuids if before and before.boot_id else {}
     if before and before.boot_id == look.boot_id:
+        for condition in machine.conditions:
+            if condition.gpu and not (condition.gpu_uuid or condition.gpu in earlier):
+                condition.gpu_uuid = look.gpu_uuids.get(condition.gpu)
         look.gpu_uuids = {**earlier, **look.gpu_uuids}
     for signal in survey.signals:
         is_of_last_boot = before is not None and signal.boot_id == before.boot_id
         uuids = look.gpu_uuids if signal.boot_id == look.boot_id else earlier if is_of_last_boot else {}
         signal.gpu_uuid = uuids.get(signal.gpu or "")
-    if look.gpu_uuids.items() <= machine.gpu_uuids.items() or machine.is_replaced:
-        return []
-    address_of = {uuid: address for address, uuid in look.gpu_uuids.items()}
-    # For each address whose card has left it, where that card is now. None if another has taken its place.
-    moved = {
-        address: address_of.get(uuid)
-        for address, uuid in machine.gpu_uuids.items()
-        if address_of.get(uuid, address) != address or look.gpu_uuids.get(address, uuid) != uuid
-    }
-    _follow(evidence.faults_by_gpu.get(machine.name, {}), moved)
-    _follow(evidence.contained_errors.get(machine.name, {}), moved)
-    replaced = {machine.gpu_uuids[address] for address, now_at in moved.items() if now_at is None}
-    machine.gpu_uuids = {at: uuid for at, uuid in machine.gpu_uuids.items() if at not in moved} | look.gpu_uuids
-    for condition in machine.conditions:
-        condition.gpu = address_of.get(condition.gpu_uuid or "", condition.gpu)
-    return [condition for condition in machine.conditions if condition.gpu_uuid in replaced]
+
+
+def _replaced_cards(known: Mapping[str, str], seen: Mapping[str, str]) -> set[str]:
+    """A dead card's neighbours can move up into its address, so only a card that was never seen replaces one."""
+    new = set(seen.values()) - set(known.values())
+    missing = {address: uuid for address, uuid in known.items() if uuid not in seen.values()}
+    if len(new) >= len(missing):
+        return {uuid for address, uuid in missing.items() if address in seen or address == uuid}
+    is_renumbered = any(uuid not in new and known.get(address) != uuid for address, uuid in seen.items())
+    return set() if is_renumbered else {uuid for address, uuid in missing.items() if address in seen}
 
 
 def _follow(counts: dict[str, Any], moved: Mapping[str, str | None]) -> None:

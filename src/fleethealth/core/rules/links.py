@@ -1,5 +1,6 @@
 """Whether trouble on the wire blames a link or a port. Rules T4, T5 and T6 of the manual."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from fleethealth.core.model import (
@@ -21,7 +22,9 @@ def machines_flap_together(context: Context, signal: Signal) -> list[Condition]:
 
 @last_seen("T4", "T6")
 def _last_trouble_of_link(evidence: Evidence, condition: Condition) -> float | None:
-    return evidence.blamed_links.get(condition.subject)
+    # However far apart the surveys are, it is silent until one says otherwise.
+    is_silent = condition.rule == "T6" and condition.subject in evidence.silent_links
+    return math.inf if is_silent else evidence.blamed_links.get(condition.subject)
 
 
 @on_signal("T5", Kind.NIC_LOST, Kind.LINK_FLAP)

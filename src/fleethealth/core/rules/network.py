@@ -23,6 +23,8 @@ class NetworkTriage:
         self._flapped: dict[str, str | None] = {}
         # Machines whose port is no longer blamed, because a link has explained their flaps.
         self.cleared: list[str] = []
+        # Links whose episode has new evidence.
+        self.troubled: set[str] = set()
 
     def judge(self, signal: Signal, now: float) -> Iterator[Condition]:
         if now - signal.latest > self._settings.evidence_seconds:
@@ -88,6 +90,7 @@ class NetworkTriage:
         episode = self._evidence.episodes.setdefault(link, {})
         episode[machine] = max(at, episode.get(machine, at))
         self._evidence.blamed_links[link] = max(episode.values())
+        self.troubled.add(link)
 
     def _flap(self, link: str, machine: str, earliest: float, latest: float, now: float) -> Iterator[Condition]:
         needed, window = self._policy.witnesses_needed(link), self._settings.link_seconds

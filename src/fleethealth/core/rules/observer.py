@@ -102,6 +102,7 @@ class Observer:
         self.judge(signals, now)
         for on_surveys in filter(None, (rule.on_surveys for rule in self._rules)):
             self._verdicts.deliver(on_surveys(self._context, taken), live=True)
+        self._review_links()
         for machine in machines:
             _place_release(machine)
             _note_equipment(machine)
@@ -187,6 +188,11 @@ class Observer:
                 self._verdicts.deliver(after_signals(context))
         while self.network.cleared:
             self._verdicts.review(machines[self.network.cleared.pop()])
+        self._review_links()
+
+    def _review_links(self) -> None:
+        self._verdicts.review_links(sorted(self.network.troubled))
+        self.network.troubled.clear()
 
     def _under_first_names(self, signals: list[Signal]) -> list[Signal]:
         """A machine's first name may not be surveyed before its log has gone. The same fault twice counts once."""

@@ -115,10 +115,12 @@ class Verdicts:
             if like.is_relapse or not condition.is_relapse:
                 return
         condition.awaits_fleet = condition.inferred and self._is_slice()
-        is_verdict = standing is None or condition.rank > standing.rank
+        has_room = len(machine.conditions) < MAX_CONDITIONS
+        is_told = condition.response is not Response.NOTE and (has_room or not condition.is_machine_ticket)
+        is_verdict = is_told and (standing is None or condition.rank > standing.rank)
         if is_verdict:
             self._record(condition, **marks)
-        if is_verdict or len(machine.conditions) < MAX_CONDITIONS or (condition.is_relapse and not machine.relapse):
+        if is_verdict or has_room or (condition.is_relapse and not machine.relapse):
             self._replace(machine.conditions, condition)
             self._index(machine)
 
@@ -150,6 +152,18 @@ class Verdicts:
             ended = (each for each in fleet.conditions if now >= ends_at(each, fleet))
             clear_conditions(fleet.conditions, ended, "it has ceased", self._journal, now)
             self.next_expiry = min((ends_at(each, fleet) for each in fleet.conditions), default=math.inf)
+
+    def review_links(self, links: Iterable[str]) -> None:
+        """These have new evidence, which can come after their condition has ended, and still be of its episode."""
+        fleet, now = self._fleet, self._context.now
+        for link in links:
+            condition = Condition(now, "link", link, "T4", "its trouble goes on")
+            is_known = any(each.blames == "link" and each.subject == link for each in fleet.conditions)
+            is_in_shadow = not {"T4", "T6"}.isdisjoint(self._context.settings.shadow_rules)
+            if not (is_known or is_in_shadow) and now < ends_at(condition, fleet):
+                raise_condition(fleet.conditions, condition, self._journal, now)
+            self.next_expiry = -math.inf
+        self.review_fleet()
 
     def lift(self, machine: Machine, condition: Condition, because: str) -> None:
         was_verdict, now = machine.verdict is condition, self._context.now

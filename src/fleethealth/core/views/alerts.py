@@ -14,9 +14,11 @@ from fleethealth.core.model import (
     Journal,
     Machine,
     Message,
+    Response,
     Severity,
     State,
     WaitReason,
+    rule_named,
 )
 from fleethealth.core.operations.obstacles import obstacle
 from fleethealth.core.rules.blame import Blamed, blamed
@@ -64,7 +66,8 @@ def _standing(fleet: Fleet, now: float) -> dict[str, Alert]:
 
 def _from_verdict(event: Event, policy: Policy | None) -> Alert:
     details, host = event.details, policy.hosts.get(event.details["subject"]) if policy else None
-    mends_itself = details["blames"] == "machine" and host is not None and host.mode == "repair"
+    is_for_ladder = details["blames"] == "machine" and rule_named(details["rule"]).response is Response.REPAIR
+    mends_itself = is_for_ladder and host is not None and host.mode == "repair"
     severity = Severity.WARNING if mends_itself else Severity.PAGE
     return Alert(details["blames"], details["subject"], severity, f"{details['rule']}: {details['reason']}", event.at)
 
@@ -98,13 +101,24 @@ def _news(fleet: Fleet, journal: Journal, policy: Policy | None) -> Iterator[Mes
             yield Message(Alert("notice", event.subject, severity, reason, event.at), "notice", event.at)
 
 
+def _follow_verdicts(fleet: Fleet, journal: Journal) -> None:
+    """An alert whose condition was lifted, while another still blames the machine, gives that one's reason."""
+    for lifted in journal.cleared_conditions:
+        alert = fleet.alerts.get(f"machine:{lifted.subject}")
+        if alert and alert.reason == f"{lifted.rule}: {lifted.reason}":
+            verdict = fleet.machines[lifted.subject].verdict
+            if verdict and verdict.at < (lifted.cleared_at or 0):
+                alert.reason = f"{verdict.rule}: {verdict.reason}"
+
+
 def _is_over(alert: Alert, fleet: Fleet, standing: dict[str, Alert], to_blame: Blamed) -> bool:
     if alert.kind in ("machine", "problem", "access"):
         machine = fleet.machines[str(alert.subject)]
         if machine.state is State.RETIRED or (machine.position is None and machine.operation is None):
             return True
         if alert.kind == "machine":
-            return machine.verdict is None and machine.operation is None
+            has_ticket = any(each.is_machine_ticket for each in machine.conditions)
+            return not (machine.verdict or machine.operation or has_ticket)
         if machine.look and machine.look.error:
             return False  # a survey that failed has not shown that it is over
     lists = {
@@ -118,6 +132,7 @@ def _is_over(alert: Alert, fleet: Fleet, standing: dict[str, Alert], to_blame: B
 def reconcile(fleet: Fleet, journal: Journal, policy: Policy | None, now: float) -> list[Message]:
     """Bring the fleet's alerts in line with its record, and with what has just been added to the journal."""
     messages, standing, to_blame = list(_news(fleet, journal, policy)), _standing(fleet, now), blamed(fleet, now)
+    _follow_verdicts(fleet, journal)
     for key, found in standing.items():
         alert = fleet.alerts.setdefault(key, replace(found, is_said=False))
         alert.since = alert.since if alert.is_said else min(alert.since, now)  # the clock may have been set back

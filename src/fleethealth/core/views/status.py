@@ -8,7 +8,7 @@ from fleethealth.core.rules.blame import blamed, holding
 from fleethealth.core.views.job_status import describe_job
 
 
-def _reasons(machine: Machine, port_blame: str | None) -> list[str]:
+def _reasons(machine: Machine, port_blame: str | None, tickets: list[Condition]) -> list[str]:
     look, operation, verdict = machine.look, machine.operation, machine.verdict
     reasons = [f"held by {machine.hold}"] if machine.hold else []
     cordon = unrecorded_cordon(machine)
@@ -24,6 +24,7 @@ def _reasons(machine: Machine, port_blame: str | None) -> list[str]:
             reasons.append(str(operation.wait))
     elif verdict:
         reasons.append(f"blamed by {verdict.rule}{'' if cordon else ' and still in service'}: {verdict.reason}")
+    reasons += [f"{each.rule}: {each.reason}" for each in tickets]
     if machine.capped:
         reasons.append("the cordon cap has been reached")
     if port_blame and not (verdict and verdict.blames == "port"):
@@ -41,7 +42,7 @@ def _reasons(machine: Machine, port_blame: str | None) -> list[str]:
     return list(dict.fromkeys(reasons))
 
 
-def _needs_person(machine: Machine, port_blame: str | None) -> bool:
+def _needs_person(machine: Machine, has_ticket: bool) -> bool:
     look, operation = machine.look, machine.operation
     if machine.hold or machine.state is State.RETIRED:
         return False
@@ -50,7 +51,7 @@ def _needs_person(machine: Machine, port_blame: str | None) -> bool:
         machine.state is State.QUARANTINED
         or (operation.page is not None or machine.position is None if operation else machine.verdict is not None)
         or (look is not None and bool(look.error or look.problems) and not is_expected_off)
-        or port_blame is not None
+        or has_ticket
         or obstacle(machine) is not None
     )
 
@@ -65,13 +66,15 @@ def _machine(machine: Machine, port_blame: str | None, conditions: list[Conditio
     is_unknown = machine.state is State.HEALTHY and (machine.other_names or (unseen and not keeps_state))
     in_doubt = unseen or is_retired or is_cordoned or is_unknown or machine.needs_survey or bool(look and look.problems)
     reachability = ("lost" if silence.lost else "unreachable") if silence else "reachable"
+    tickets = [each for each in conditions if each.is_machine_ticket]
+    has_ticket = port_blame is not None or bool(tickets)
     return {
         "name": machine.name,
         "state": "cordoned" if is_cordoned else "unknown" if is_unknown else machine.state.value,
         "reachability": "unknown" if look is None or is_retired else reachability,
-        "reason": ("" if is_retired else "; ".join(_reasons(machine, port_blame))) or machine.reason,
-        "health": "faulty" if machine.verdict or port_blame else "unknown" if in_doubt else "ok",
-        "needs_person": _needs_person(machine, port_blame),
+        "reason": ("" if is_retired else "; ".join(_reasons(machine, port_blame, tickets))) or machine.reason,
+        "health": "faulty" if machine.verdict or has_ticket else "unknown" if in_doubt else "ok",
+        "needs_person": _needs_person(machine, has_ticket),
         "conditions": list(map(describe_condition, conditions)),
         "operation": _operation(machine),
         "other_names": machine.other_names,
