@@ -70,7 +70,7 @@ class AliasFinder:
             owner_name, _dot, member = old.rpartition(".")
             if owner_name:
                 owner = getattr(module, owner_name)
-                setattr(owner, member, find(new) if ":" in new else vars(owner).get(new) or _attribute_alias(new))
+                setattr(owner, member, find(new) if ":" in new else vars(owner).get(new, _attribute_alias(new)))
         if extend := self._extended.get(old_path[len(self._prefix) :]):
             find(extend)()
 
