@@ -69,7 +69,7 @@ def left_at(request, released, tmp_path_factory):
         # To the same place, since the machine's tools know their own path.
         shutil.rmtree(folder)
         shutil.copytree(copies / moment, folder, symlinks=True)
-        return machine, states[moment]
+        return machine, postgres.new_database(copy_of=states[moment]) if postgres else state
 
     return restore
 
