@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-compatibility test-real test-gpu test-collection lint docs stored-shapes ptx bench
+.PHONY: demo test test-compatibility test-real test-soak test-gpu test-collection lint docs stored-shapes ptx bench
 
 demo: .venv/product
 	.venv/bin/fleethealth lab demo
@@ -21,6 +21,10 @@ test-compatibility: .venv/test .venv/dev
 # Needs root and the packages that .ci/run installs.
 test-real: .venv/test .venv/dev
 	.venv/bin/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder -m real --ignore=tests/compatibility
+
+# The seeded simulation at length, in two halves at once.
+test-soak: .venv/test
+	cd tests && printf '%s 5000\n' 0 5000 | xargs -L 1 -P 2 ../.venv/bin/python -m support.mayhem
 
 # Needs an idle NVIDIA GPU. With TORCH_PYTHON, or PyTorch in $(PYTHON), it also times cuBLAS.
 test-gpu: .venv/test

@@ -1,4 +1,3 @@
-import os
 from dataclasses import replace
 from unittest import mock
 
@@ -14,7 +13,7 @@ from fleethealth.core.operations.lifecycle import Lifecycle
 from fleethealth.core.rules import verdicts
 from support.mayhem import BrokenPromiseError, play
 
-SEEDS = 1000 if os.environ.get("CI") else 100
+SEEDS = 200  # `make test-soak` plays 10,000
 COVERS, REIMAGE, POWER_CYCLE = LogPosition.covers, reimage.reimage, power_cycle.power_cycle
 
 
