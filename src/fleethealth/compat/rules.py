@@ -24,7 +24,7 @@ class Triage:
         context, name = self._context, signal.machine
         standing = [Condition(now, "machine", name, "T1", "")] if machine_is_blamed else []
         context.now, context.fleet.machines = now, {name: Machine(name, conditions=standing)}
-        context.fleet.conditions = [Condition(now, "job", job, "T2", "") for job in context.evidence.blamed_jobs]
+        context.conditions_of = {("job", job): [] for job in context.evidence.blamed_jobs}
         rules = (FUNCTIONS[rule] for rule in ("T1", "T2", "T3", "T7"))
         found = (rule.on_signal(context, signal) for rule in rules if rule.on_signal and signal.kind in rule.kinds)
         return next(filter(None, found), [])

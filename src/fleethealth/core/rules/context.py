@@ -26,6 +26,8 @@ class Context:
         self.fleet, self.policy, self.settings, self.evidence = fleet, policy, policy.fleet, fleet.evidence
         self.network = NetworkTriage(fleet.evidence, policy)
         self.now = 0.0
+        # The fleet's own conditions, by what they blame and its name.
+        self.conditions_of: dict[tuple[str, str], list[Condition]] = {}
         # By machine, the times of the batch's hardware faults.
         self.hardware_times: dict[str, list[float]] = {}
 

@@ -51,7 +51,7 @@ def job_faults_on_many_machines(context: Context, signal: Signal) -> list[Condit
     if _is_job_blamed(context, job, at):
         evidence.blamed_jobs[job] = max(at, evidence.blamed_jobs[job])
         # It may have been blamed while T2 was in shadow.
-        is_known = "T2" in settings.shadow_rules or any(each.subject == job for each in context.fleet.conditions)
+        is_known = "T2" in settings.shadow_rules or ("job", job) in context.conditions_of
         return [] if is_known else [Condition(context.now, "job", job, "T2", "it goes on faulting")]
     if _is_the_machines(context, signal):
         return []

@@ -82,7 +82,7 @@ class Observer:
 
     @property
     def next_expiry(self) -> float:
-        return self._verdicts.next_expiry
+        return self._verdicts.shared.next_expiry
 
     def observe(self, surveys: Sequence[Survey], now: float) -> list[Signal]:
         """Returns the signals that were taken."""
@@ -191,8 +191,9 @@ class Observer:
         self._review_links()
 
     def _review_links(self) -> None:
-        self._verdicts.review_links(sorted(self.network.troubled))
-        self.network.troubled.clear()
+        if self.network.troubled:
+            self._verdicts.shared.renew_links(sorted(self.network.troubled))
+            self.network.troubled.clear()
 
     def _under_first_names(self, signals: list[Signal]) -> list[Signal]:
         """A machine's first name may not be surveyed before its log has gone. The same fault twice counts once."""
@@ -231,4 +232,4 @@ class Observer:
     def review_fleet(self, now: float) -> None:
         """The same for jobs and links."""
         self._context.now = now
-        self._verdicts.review_fleet()
+        self._verdicts.shared.expire()

@@ -1,6 +1,5 @@
 """Raises the conditions that the rules find, and clears those that no longer hold. It takes no machine away."""
 
-import math
 from collections.abc import Callable, Iterable
 
 from fleethealth.core.model import (
@@ -18,6 +17,7 @@ from fleethealth.core.model.transitions import UNTOUCHED, clear_conditions, rais
 from fleethealth.core.rules import gpu
 from fleethealth.core.rules.blame import ends_at
 from fleethealth.core.rules.context import FUNCTIONS, Context
+from fleethealth.core.rules.shared_conditions import SharedConditions
 
 # A host that names a new GPU in every line must not fill the store.
 MAX_CONDITIONS = 100
@@ -35,8 +35,7 @@ class Verdicts:
         """The name of each machine whose next step may have changed is added to `changed`."""
         self._context, self._journal, self._changed, self._is_slice = context, journal, changed, is_slice
         self._fleet = context.fleet
-        # No condition of a job or link ends before this.
-        self.next_expiry = -math.inf if self._fleet.conditions else math.inf
+        self.shared = SharedConditions(context, journal)
         # For each job, the machines whose T3 verdict may rest on it.
         self._rests_on: dict[str, set[str]] = {}
         for machine in self._fleet.machines.values():
@@ -59,8 +58,7 @@ class Verdicts:
                     self._record(condition, shadow=True, **marks)
             elif not condition.is_about_a_machine:
                 self._record(condition, **marks)
-                self._replace(self._fleet.conditions, condition)
-                self.next_expiry = min(self.next_expiry, ends_at(condition, self._fleet))
+                self.shared.add(condition)
             else:
                 self._raise(self._fleet.machines[condition.subject], condition, marks)
             if condition.blames == "job":
@@ -144,26 +142,6 @@ class Verdicts:
             elif context.now >= ends_at(condition, self._fleet):
                 self._changed.add(machine.name)
                 clear_conditions(machine.conditions, [condition], "it has ceased", self._journal, context.now)
-
-    def review_fleet(self) -> None:
-        """The same for jobs and links."""
-        fleet, now = self._fleet, self._context.now
-        if now >= self.next_expiry:
-            ended = (each for each in fleet.conditions if now >= ends_at(each, fleet))
-            clear_conditions(fleet.conditions, ended, "it has ceased", self._journal, now)
-            self.next_expiry = min((ends_at(each, fleet) for each in fleet.conditions), default=math.inf)
-
-    def review_links(self, links: Iterable[str]) -> None:
-        """These have new evidence, which can come after their condition has ended, and still be of its episode."""
-        fleet, now = self._fleet, self._context.now
-        for link in links:
-            condition = Condition(now, "link", link, "T4", "its trouble goes on")
-            is_known = any(each.blames == "link" and each.subject == link for each in fleet.conditions)
-            is_in_shadow = not {"T4", "T6"}.isdisjoint(self._context.settings.shadow_rules)
-            if not (is_known or is_in_shadow) and now < ends_at(condition, fleet):
-                raise_condition(fleet.conditions, condition, self._journal, now)
-            self.next_expiry = -math.inf
-        self.review_fleet()
 
     def lift(self, machine: Machine, condition: Condition, because: str) -> None:
         was_verdict, now = machine.verdict is condition, self._context.now
