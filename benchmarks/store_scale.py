@@ -124,34 +124,32 @@ def surveys(folder: Path) -> None:
 
 def watch(folder: Path) -> None:
     replies, generator, medians = Replies(folder), random.Random(1), {}
-    for size in (100, 10_000):
-        (folder / str(size)).mkdir()
-        with large_fleet(folder / str(size), PYTHON, size) as fleet:
-            for kind, state in stores(folder / str(size)):
-                with Watch(fleet.inventory, LIMIT, "--state", state):
-                    listed = json.loads(invoke("status", "--json", "--state", state).output)["machines"]
-                names = [each["name"] for each in listed]
-                take_in(controller_of(state, names), [name for name in names if name not in fleet.ports], replies)
-                delays = []
-                with Watch(fleet.inventory, LIMIT, "--state", state) as watching:
-                    for gpu in range(10):
-                        for name in fleet.ports:
-                            time.sleep(generator.uniform(0.1, 0.4))
-                            seen, began = len(watching.lines), time.perf_counter()
-                            fleet.machine(name).log([xid(79, "GPU has fallen off the bus.", gpu=f"0000:{gpu:02x}:00")])
-                            watching.said(f"{name:12} BLAMED", seen)
-                            delays.append(time.perf_counter() - began)
-                        for name in fleet.ports:
-                            invoke("release", "--state", state, name)
-                    process = psutil.Process(watching.process.pid)
-                    before = sum(process.cpu_times()[:2])
-                    time.sleep(IDLE_SECONDS)
-                    idle = (sum(process.cpu_times()[:2]) - before) / IDLE_SECONDS
-                medians[kind, size] = statistics.median(delays)
-                print(
-                    f"watch of five, {size:,} machines in {kind}: line to verdict {medians[kind, size] * 1000:.0f} ms, "
-                    f"{medians[kind, size] / medians[kind, 100]:.2f} times that with 100; idle {idle:.1%} of a core"
-                )
+    for kind, state, size in by_size(folder, 100, 10_000):
+        with large_fleet(Path(tempfile.mkdtemp(dir=folder)), PYTHON, size) as fleet:
+            with Watch(fleet.inventory, LIMIT, "--state", state):
+                listed = json.loads(invoke("status", "--json", "--state", state).output)["machines"]
+            names = [each["name"] for each in listed]
+            take_in(controller_of(state, names), [name for name in names if name not in fleet.ports], replies)
+            delays = []
+            with Watch(fleet.inventory, LIMIT, "--state", state) as watching:
+                for gpu in range(10):
+                    for name in fleet.ports:
+                        time.sleep(generator.uniform(0.1, 0.4))
+                        seen, began = len(watching.lines), time.perf_counter()
+                        fleet.machine(name).log([xid(79, "GPU has fallen off the bus.", gpu=f"0000:{gpu:02x}:00")])
+                        watching.said(f"{name:12} BLAMED", seen)
+                        delays.append(time.perf_counter() - began)
+                    for name in fleet.ports:
+                        invoke("release", "--state", state, name)
+                process = psutil.Process(watching.process.pid)
+                before = sum(process.cpu_times()[:2])
+                time.sleep(IDLE_SECONDS)
+                idle = (sum(process.cpu_times()[:2]) - before) / IDLE_SECONDS
+            medians[kind, size] = statistics.median(delays)
+            print(
+                f"watch of five, {size:,} machines in {kind}: line to verdict {medians[kind, size] * 1000:.0f} ms, "
+                f"{medians[kind, size] / medians[kind, 100]:.2f} times that with 100; idle {idle:.1%} of a core"
+            )
 
 
 if __name__ == "__main__":
