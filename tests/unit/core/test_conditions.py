@@ -6,7 +6,7 @@ from fleethealth.core.model import PLANS, RULES, Condition, Goal, Response, Resu
 from fleethealth.core.rules import context
 from fleethealth.core.views import alerts
 from fleethealth.core.views.status import describe
-from support.fleet import Harness, blamed, rungs
+from support.fleet import REIMAGE, Harness, blamed, rungs
 
 FIRST, SECOND = "0000:1b:00", "0000:db:00"
 CARDS = {FIRST: "GPU-one", SECOND: "GPU-two"}
@@ -143,9 +143,10 @@ def test_a_new_card_inherits_neither_a_verdict_nor_a_count():
     assert held(fleet) == [("off_bus", "GPU-new", "repair")]
 
 
-def test_a_fault_of_a_card_that_has_yet_to_show_its_uuid_is_not_put_down_to_the_last_one():
+@pytest.mark.parametrize("earlier", [[], [("off_bus", {"gpu": FIRST})]])
+def test_a_fault_of_a_card_that_has_yet_to_show_its_uuid_is_not_put_down_to_the_last_one(earlier):
     fleet = Harness(mode="observe")
-    survey(fleet)
+    survey(fleet, *earlier)
     survey(fleet, ("off_bus", {"gpu": FIRST}), boot="2", cards={SECOND: "GPU-two"})
     survey(fleet, boot="3", cards={**CARDS, FIRST: "GPU-new"})
     assert held(fleet) == [("off_bus", FIRST, "repair")]
@@ -209,6 +210,30 @@ def test_the_repair_of_a_card_that_has_gone_does_not_raise_the_next_rung(swapped
     fleet.now += 60
     survey(fleet, ("memory_ecc", {"gpu": FIRST}), boot="2", cards={**CARDS, swapped: "GPU-new"})
     assert rungs(fleet.settle()) == [rung]
+
+
+@pytest.mark.parametrize("result", ["done", "failed"])
+@pytest.mark.parametrize("demands_reboot", [False, True])
+@pytest.mark.parametrize("swapped", [FIRST, SECOND])
+def test_a_card_that_is_replaced_in_mid_repair_is_tested_before_any_more_rungs(swapped, demands_reboot, result):
+    fleet, fault = Harness(**REIMAGE), ("memory_ecc", {"gpu": FIRST, "demands_reboot": demands_reboot})
+    survey(fleet, fault)
+    burn_in = fleet.settle(until="burn_in")
+    fleet.person("hold", "a")
+    fleet.now += 60
+    survey(fleet, fault)
+    fleet.record(burn_in, result)
+    survey(fleet, boot="2", cards={**CARDS, swapped: "GPU-new"})
+    fleet.person("release", "a")
+    assert (fleet.settle() == ["burn_in", "uncordon"]) == (swapped == FIRST)
+
+
+def test_a_dead_switchs_condition_ends_when_its_rule_is_put_in_shadow():
+    fleet = Harness(per_host={name: {"links": "switch"} for name in "abc"})
+    fleet.look(silent="a b c")
+    fleet.configure(shadow_rules=["T6"])
+    fleet.advance()
+    assert changes(fleet) == [("switch", "link_silent", "raised"), ("switch", "link_silent", "cleared")]
 
 
 def told(fleet):

@@ -65,7 +65,5 @@ class Condition:
         return self.blames not in ("job", "link")
 
     def is_like(self, other: "Condition") -> bool:
-        """Whether the two say the same of the same thing."""
-        is_by_address = self.gpu is not None and not (self.gpu_uuid and other.gpu_uuid)
-        is_same_part = self.gpu == other.gpu if is_by_address else self.component == other.component
-        return is_same_part and (self.code, self.subject) == (other.code, other.subject)
+        """Whether the two say the same of the same thing. A card that shows no UUID may be another one."""
+        return (self.code, self.subject, self.component) == (other.code, other.subject, other.component)

@@ -20,7 +20,8 @@ def ends_at(condition: Condition, fleet: Fleet) -> float:
     last: float | None = condition.last_at or condition.at
     if functions and functions.last_seen:
         last = functions.last_seen(fleet.evidence, condition)
-    return -math.inf if last is None else last + fleet.blame_seconds.get(condition.rule, -math.inf)
+    seconds = fleet.blame_seconds.get(condition.rule)
+    return -math.inf if last is None or seconds is None else last + seconds
 
 
 def holding(conditions: Iterable[Condition], fleet: Fleet, now: float) -> list[Condition]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fleethealth.core.model import Condition, Evidence, Machine, Survey
+from fleethealth.core.model import Condition, Evidence, Goal, Machine, Response, State, Survey
 
 
 def note_cards(machine: Machine, survey: Survey, evidence: Evidence) -> list[Condition]:
@@ -24,6 +24,18 @@ def note_cards(machine: Machine, survey: Survey, evidence: Evidence) -> list[Con
     for condition in machine.conditions:
         condition.gpu = address_of.get(condition.gpu_uuid or "", condition.gpu)
     return [condition for condition in machine.conditions if condition.gpu_uuid in replaced]
+
+
+def burn_in_new_cards(machine: Machine, replaced: list[Condition], now: float) -> None:
+    """A machine that is out keeps its verdict until a burn-in has passed, but gets no rung for a card that has gone."""
+    for condition in replaced:
+        condition.permanent = condition.is_relapse = condition.demands_reboot = False
+    operation, cards = machine.operation, {None, *machine.gpu_uuids.values()}
+    has_other_fault = any(each.response is Response.REPAIR and each.gpu_uuid in cards for each in machine.conditions)
+    if operation is None or has_other_fault or machine.state is State.QUARANTINED:
+        return
+    if operation.cordoned and not (machine.claim or operation.adopted):
+        operation.goal, operation.goal_since, operation.inconclusive_tries = Goal.BURN_IN, now, 0
 
 
 def _identify_cards(machine: Machine, survey: Survey) -> None:

@@ -24,7 +24,7 @@ from fleethealth.core.model import (
 )
 from fleethealth.core.model.transitions import UNTOUCHED
 from fleethealth.core.rules import gpu
-from fleethealth.core.rules.cards import note_cards
+from fleethealth.core.rules.cards import burn_in_new_cards, note_cards
 from fleethealth.core.rules.context import FUNCTIONS, Context
 from fleethealth.core.rules.excuses import excuse, is_out
 from fleethealth.core.rules.reachability import Reachability
@@ -148,12 +148,12 @@ class Observer:
         # It may have been read before our own uncordon.
         if not machine.operation and survey.started_at <= machine.since <= now:
             look.cordon = None
-        for condition in note_cards(machine, survey, self._fleet.evidence):
-            # A machine that is out keeps its verdict until a burn-in has tested the new card.
-            if machine.state in UNTOUCHED:
+        replaced = note_cards(machine, survey, self._fleet.evidence)
+        if machine.state in UNTOUCHED:
+            for condition in replaced:
                 self._verdicts.lift(machine, condition, "its GPU has been replaced")
-            else:
-                condition.permanent = False
+        elif replaced:
+            burn_in_new_cards(machine, replaced, now)
         machine.look, machine.cursor = look, survey.cursor
         self._adopt_hold(machine, look.hold, now)
         return True
