@@ -7,14 +7,13 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
 from ..module_utils.kernel.descriptions import describe_survey
 from ..plugin_utils.naming import unnamed_faults, with_names
 from ..plugin_utils.quick_start import with_quick_start
+from ..plugin_utils.ssh_action import SshAction
 
 
-class ActionModule(ActionBase):
+class ActionModule(SshAction):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         if "amend" in self._task.args:

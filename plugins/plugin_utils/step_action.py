@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
-from ansible.plugins.action import ActionBase
 
 from ..module_utils.common.errors import HostError
 from ..module_utils.system.host import own_boot_id
 from .lease import seconds_left
+from .ssh_action import SshAction
 
 POLL_SECONDS = 2
 # For a call that has little to do. A machine that froze or lost power never closes its connection.
@@ -51,7 +51,7 @@ def answer_within(seconds: float) -> Iterator[None]:
             signal.alarm(max(math.ceil(task_seconds - (time.monotonic() - began)), 1))
 
 
-class StepAction(ActionBase):  # type: ignore[misc]
+class StepAction(SshAction):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         self._arguments = dict(self._task.args)

@@ -2,6 +2,7 @@
 
 import json
 
+from support.commands import BIN, execute
 from support.servers.bmcs import free_port
 
 SUDO = {
@@ -62,3 +63,22 @@ def test_each_mistake_is_named_with_its_fix(make_lab):
     assert [each["check"] for each in found["controller"] if each["level"] == "fail"] == ["store", "notifications"]
     assert ("hunter2" in doctor.stdout, lab.done(), list(lab.folder.glob("machines/*/root/var"))) == (False, {}, [])
     assert "did you mean fleethealth_budget?" in lab.command("doctor", "-e", "fleethealth_budjet=1", expect=(2,)).stderr
+
+
+def test_a_refusal_is_no_silence_when_ssh_closes_its_input_before_it_exits(make_lab):
+    """On a busy controller that happens by chance, and Ansible then reports a broken pipe in place of ssh's words."""
+    lab = make_lab(1)
+    lab.run()
+    ssh = lab.folder / "slow-ssh"
+    ssh.write_text('#!/bin/sh\nexec < /dev/null\nsleep 0.5\nexec ssh "$@"\n')
+    ssh.chmod(0o755)
+    wrong_key, _check, cause, _fix = mistakes(lab)[0]
+    lab.set("node-1", ansible_ssh_executable=str(ssh), ansible_ssh_args="-o ControlPath=none", **wrong_key)
+    assert cause in lab.command("doctor", expect=(3,)).stdout
+    lab.run(expect=(3,))
+    row = lab.status()["node-1"]
+    assert (row["reachability"], "Permission denied" in row["survey_error"]) == ("reachable", True)
+    assert (
+        "Permission denied"
+        in execute(BIN / "ansible", "-i", lab.inventory, "all", "-m", "fleethealth.gpu.cordon", expect=(4,)).stdout
+    )
