@@ -68,7 +68,10 @@ class Step:
     def require_lease(self, grace: float = 0) -> None:
         """`grace` is for a second look, after checks that take time."""
         if self.valid and not self.valid[0] <= lease_clock() <= self.valid[1] + grace:
-            reason = "the step reached the machine after its controller's claim may have lapsed"
+            reason = (
+                "the step reached the machine after its controller's claim may have lapsed; "
+                "if the machine is always this slow, raise fleethealth_claim_seconds"
+            )
             raise Wait(reason, unfinished=self.adopted)
 
     def require_may_start(self) -> None:

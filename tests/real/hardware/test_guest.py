@@ -205,7 +205,8 @@ def test_run_takes_over_the_guards_cordon_through_sudo_with_a_password_and_names
     guest.kernel_says(xid(31, pid=guest.ssh("systemctl show --value -p MainPID trainer").stdout.strip(), name="sleep"))
     guest.kernel_says(OFF_BUS)
     wait_until(lambda: "the guard" in guest.ssh("cat /var/lib/fleethealth/cordon", (0, 1)).stdout)
-    hosts = inventory(guest, ["operator1"], mode="cordon", state=str(tmp_path / "state.db"))
+    # Beside other tests, the emulated guest can take longer than the default claim to start a module.
+    hosts = inventory(guest, ["operator1"], mode="cordon", state=str(tmp_path / "state.db"), claim_seconds=300)
     run = pexpect.spawn(sys.executable, ["-m", "fleethealth", "run", "-bKi", str(hosts)], timeout=400, encoding="utf-8")
     run.expect("BECOME password: ")
     run.sendline(PASSWORD)

@@ -19,7 +19,9 @@ from support.hosts import ACTIONS, act, done, host_of, install_tool
 @pytest.mark.parametrize("shift", [-100, 100])  # too late; after a reboot
 def test_a_step_outside_its_lease_is_refused(cordoned, action, shift):
     now = lease_clock()
-    assert (act(cordoned, action, valid=[now + shift, now + shift + 30]).outcome, done(cordoned)) == ("pending", [])
+    result = act(cordoned, action, valid=[now + shift, now + shift + 30])
+    assert (result.outcome, done(cordoned)) == ("pending", [])
+    assert "raise fleethealth_claim_seconds" in result.reason
 
 
 def test_a_process_is_dead_only_where_that_can_be_proven():
