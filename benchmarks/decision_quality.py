@@ -177,7 +177,7 @@ class Trial:
     def keep_score(self, now: float) -> None:
         for event in self.engine.journal:
             machine, to = event.subject or "", event.details.get("to")
-            is_report = event.details.get("rule") == "T7"
+            is_report = event.type == "notice" and event.details.get("rule") == "T7"
             if to == "quarantined":
                 self.plan(now + PERSON_TAKES, machine)
             if not (is_report or to in ("cordoned", "draining")):

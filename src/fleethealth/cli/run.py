@@ -36,7 +36,7 @@ def _is_for_a_person(event: Event) -> bool:
 
 
 def _is_said_by_no_page(event: Event) -> bool:
-    return event.type == "gap" or event.details.get("rule") == "T7"
+    return event.type == "gap" or (event.type == "notice" and event.details.get("rule") == "T7")
 
 
 def start_pass(
