@@ -11,7 +11,7 @@ from ansible.plugins.action import ActionBase
 
 
 class SshAction(ActionBase):  # type: ignore[misc]
-    """An action whose failure to connect carries ssh's own words, which tell a refusal from silence."""
+    """An action whose failure to connect carries ssh's error message, which tells a refusal from silence."""
 
     def _low_level_execute_command(self, *arguments: Any, **options: Any) -> Any:
         execute = super()._low_level_execute_command
@@ -20,7 +20,7 @@ class SshAction(ActionBase):  # type: ignore[misc]
         except AnsibleConnectionFailure as error:
             if not isinstance(error.__cause__, BrokenPipeError):
                 raise
-        # ssh ended before it had read the module, so nothing ran. Ansible drops its words if it takes over a
-        # millisecond to exit. A command with no input cannot lose them.
+        # ssh ended before it had read the module, so nothing ran. If ssh then takes over a millisecond to exit,
+        # Ansible reports only the broken pipe. A command with no input has no pipe to break, and raises the real error.
         execute("true", sudoable=False)
         return execute(*arguments, **options)
