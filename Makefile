@@ -20,11 +20,12 @@ test-compatibility: .venv/test .venv/dev
 
 # Needs root and the packages that .ci/run installs.
 test-real: .venv/test .venv/dev
-	.venv/bin/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder -m real --ignore=tests/compatibility
+	.venv/bin/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder -m "real and not soak" --ignore=tests/compatibility
 
-# The seeded simulation at length, in two halves at once.
+# The seeded simulation at length, in two halves at once, and then the long crashes and races, which need MinIO.
 test-soak: .venv/test
 	cd tests && printf '%s 5000\n' 0 5000 | xargs -L 1 -P 2 ../.venv/bin/python -m support.mayhem
+	.venv/bin/pytest --numprocesses=2 -m soak --ignore=tests/compatibility
 
 # Needs an idle NVIDIA GPU. With TORCH_PYTHON, or PyTorch in $(PYTHON), it also times cuBLAS.
 test-gpu: .venv/test

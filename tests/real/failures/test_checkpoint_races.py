@@ -16,8 +16,6 @@ from support.servers.minio import minio
 from support.servers.network import Network
 
 WRITERS = 8
-# Each start of a writer costs boto3 a tenth of a second.
-S3_ROUNDS = int(os.environ.get("S3_ROUNDS", 100))
 
 
 def content(epoch, step):
@@ -36,10 +34,12 @@ def write_for_ever(store, epoch, steps):
         pass
 
 
-def test_racing_writers_that_are_killed_never_lower_the_epoch_or_tear_the_latest(checkpoint_store, tmp_path, caplog):
+@pytest.mark.parametrize("rounds", [100, pytest.param(1000, marks=pytest.mark.soak)])
+def test_racing_writers_that_are_killed_never_lower_the_epoch_or_tear_the_latest(
+    checkpoint_store, tmp_path, caplog, rounds
+):
     generator, fork, reader = random.Random(1), multiprocessing.get_context("fork"), Reader(checkpoint_store, "job")
     writers, steps, seen, epoch = [], fork.RawValue("q"), set(), 0
-    rounds = S3_ROUNDS if "://" in checkpoint_store else 1000
     try:
         for number in range(rounds):
             assert all(each.exitcode in (None, 0, -9) for each in writers)

@@ -7,12 +7,12 @@ import subprocess
 import time
 
 import psutil
+import pytest
 
 from support.commands import wait_until
 from support.lines import OFF_BUS
 
 LADDER = ["gpu_reset", "reboot", "reimage"]
-KILLS = 30
 
 
 def rungs_run(lab):
@@ -23,14 +23,15 @@ def finish(lab):
     wait_until(lambda: lab.run(expect=(0, 3)) and {row["state"] for row in lab.status().values()} == {"healthy"}, 300)
 
 
-def test_kill_9_at_thirty_random_moments_of_three_rung_repairs(make_lab):
+@pytest.mark.parametrize("max_kills", [6, pytest.param(30, marks=pytest.mark.soak)])
+def test_kill_9_at_random_moments_of_three_rung_repairs(make_lab, max_kills):
     """Each run is killed at a random moment after its survey, until its repair is done; then another lab's begins."""
     moments, kills, labs = random.Random(1), 0, 0
-    while kills < KILLS:
+    while kills < max_kills:
         labs += 1
         lab = make_lab(1, f"lab-{labs}")
         lab.inject("node-1", "--line", OFF_BUS, "--break-gpu", "3")
-        while kills < KILLS and not (lab.done() and lab.status()["node-1"]["state"] == "healthy"):
+        while kills < max_kills and not (lab.done() and lab.status()["node-1"]["state"] == "healthy"):
             with lab.start_run() as run:
                 assert any("surveyed" in line for line in run.stdout)
                 try:
