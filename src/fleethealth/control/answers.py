@@ -46,6 +46,8 @@ _COPIED_FIELDS = (
     "unclean_shutdown",
     "sequence",
     "uptime",
+    "cause",
+    "component",
 )
 
 

@@ -60,6 +60,8 @@ class _Signal(_Part):
     job_source: str | None = None
     interface: Name | None = None
     severity: str | None = None
+    cause: Name | None = None
+    component: Name | None = None
     boot_id: Name | None = None
     log_time: Seconds | None = None
     sequence: int | None = None

@@ -12,6 +12,9 @@ class Kind(StrEnum):
     LINK_FLAP = "link_flap"
     NIC_LOST = "nic_lost"
     INFO = "info"
+    SETUP_ERROR = "setup_error"
+    HOST_FAULT = "host_fault"
+    NIC_FAULT = "nic_fault"
 
 
 HARDWARE_KINDS = frozenset({Kind.MEMORY_ECC, Kind.OFF_BUS, Kind.GPU_HARDWARE})
@@ -58,6 +61,9 @@ class Signal:
     later_boots: tuple[str, ...] = ()
     # That of the card at `gpu`, if a survey read it in the signal's own boot.
     gpu_uuid: str | None = None
+    # For a fault of the host, a NIC or a set-up: what went wrong, and the DIMM, disk or PCI device that it names.
+    cause: str | None = None
+    component: str | None = None
 
     @property
     def latest(self) -> float:
