@@ -27,11 +27,16 @@ options:
   xid_classes:
     description:
       - Xid numbers and the kind that each is to have instead of the built-in one.
-      - Kinds are V(app_fault), V(memory_ecc), V(off_bus), V(gpu_hardware), V(nic_lost), V(info) and V(none).
+      - Kinds are V(app_fault), V(memory_ecc), V(off_bus), V(gpu_hardware), V(nic_lost), V(setup_error), V(info) and
+        V(none).
     type: dict
     default: {}
   patterns:
-    description: More lines to recognise, each with a regular expression C(pattern) and a C(kind). The first match wins.
+    description:
+      - More lines to recognise, each with a regular expression C(pattern) and a C(kind). The first match wins.
+      - Kinds are those for Xids, V(host_fault) and V(nic_fault).
+      - A V(host_fault) needs a C(cause), one of V(memory), V(cpu), V(disk), V(filesystem) and V(pcie). A
+        V(setup_error) or V(nic_fault) may have any short word as its C(cause).
     type: list
     elements: dict
     default: []

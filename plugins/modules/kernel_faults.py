@@ -6,11 +6,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: kernel_faults
-short_description: Read GPU and link faults from the kernel log
+short_description: Read faults of GPUs, links and the host from the kernel log
 version_added: 0.1.0
 author: The fleethealth authors (!UNKNOWN)
 description:
-  - Reads Xid, nvgpu and NIC lines since a cursor, and folds each storm or cascade into one signal with a count.
+  - Reads the lines about GPUs, NICs, memory, processors, PCIe, disks and filesystems since a cursor, and folds each
+    storm or cascade into one signal with a count.
   - It uses C(/dev/kmsg), else the journal, else C(dmesg), and fails if none can be read. It changes nothing.
 extends_documentation_fragment:
   - fleethealth.gpu.common
@@ -33,7 +34,9 @@ signals:
   description:
     - One entry for each incident that began or grew since the cursor, oldest first.
     - Each has an C(id) that stays the same while it grows, C(kind), C(count), C(lines), and C(age) and C(last_age) in
-      seconds. Where known it has C(xid), C(gpu), C(pid), C(process), C(job) and C(interface).
+      seconds. Where known it has C(xid), C(gpu), C(pid), C(process), C(job), C(interface) and C(sxids).
+    - The kinds V(setup_error), V(host_fault) and V(nic_fault) have a C(cause), and where the line names one a
+      C(component). An application fault has C(consequence) set if it came during a hardware fault of its GPU.
   returned: success
   type: list
   elements: dict

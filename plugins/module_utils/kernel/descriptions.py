@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Mapping
 
 from ..common.values import printable
@@ -15,8 +16,49 @@ KIND_NAMES = {
     "gpu_hardware": "GPU hardware fault",
     "link_flap": "link flap",
     "nic_lost": "NIC lost",
+    "setup_error": "set-up error",
+    "host_fault": "host fault",
+    "nic_fault": "NIC fault",
     "info": "note",
 }
+_CAUSES = {
+    "setup_error": {
+        "no_memory": "the driver could not get the memory that it needs to start",
+        "firmware": "the driver could not load its firmware",
+        "vbios": "the driver could not read the GPU's VBIOS",
+        "bar": "the GPU has no usable PCI address space (BAR)",
+        "interrupts": "the GPU has no working interrupt",
+        "power_cable": "the GPU lacks a power cable",
+        "unsupported_gpu": "the installed driver does not support this GPU",
+    },
+    "host_fault": {
+        "memory": "uncorrectable error in the host's memory",
+        "cpu": "uncorrected machine check",
+        "disk": "disk errors",
+        "filesystem": "filesystem errors",
+        "pcie": "PCIe error that was fatal or not recovered",
+    },
+    "nic_fault": {
+        "firmware_dead": "the network card's firmware has stopped answering",
+        "hardware_error": "the network card reports a hardware error",
+        "overheated": "the network card is overheated",
+        "failed_start": "the network card failed to start",
+    },
+}
+_FIRMWARE_FILE = r"(?i)Direct firmware load for (\S+)| (\S+\.\S+) ucode get fail|failed to load (\S+\.\S+) ucode"
+
+
+def describe_cause(signal: Mapping[str, Any]) -> str | None:
+    """What went wrong, for the kinds that need a person."""
+    kind, cause = signal["kind"], signal.get("cause")
+    if kind not in _CAUSES or not cause:
+        return None
+    text: str = _CAUSES[kind].get(cause, cause.replace("_", " "))
+    for line in signal.get("lines", ()) if cause == "firmware" else ():
+        named = re.search(_FIRMWARE_FILE, line)
+        if named:
+            return f"{text} file {next(filter(None, named.groups()))}"
+    return text
 
 
 def describe_signal(signal: Mapping[str, Any], with_job: bool = True) -> str:
@@ -24,8 +66,11 @@ def describe_signal(signal: Mapping[str, Any], with_job: bool = True) -> str:
     words = [KIND_NAMES[kind]]
     if xids:
         words.append(f"(Xid {', '.join(map(str, xids))})")
-    if signal.get("gpu") or signal.get("interface"):
-        words.append(f"on {signal.get('gpu') or signal['interface']}")
+    if signal.get("sxids"):
+        words.append(f"(SXid {', '.join(map(str, signal['sxids']))})")
+    place = signal.get("gpu") or signal.get("interface") or signal.get("component")
+    if place:
+        words.append(f"on {place}")
     if kind == "link_flap" and count > 1:
         words.append(f"({count} times)")
     if signal.get("job"):
@@ -34,8 +79,12 @@ def describe_signal(signal: Mapping[str, Any], with_job: bool = True) -> str:
         words.append(f"in {signal['process']}, job unknown" if signal.get("process") else "in an unknown job")
     if signal.get("earlier_boot"):
         words.append("in an earlier boot")
-    text = " ".join(words)
-    if not xids and signal.get("lines") and kind not in ("app_fault", "link_flap"):
+    text, cause = " ".join(words), describe_cause(signal)
+    if signal.get("consequence"):
+        text += ", a consequence of the hardware fault"
+    if cause:
+        text += f": {cause}"
+    elif not xids and signal.get("lines") and kind not in ("app_fault", "link_flap"):
         line = " ".join(signal["lines"][0].split())
         text += f": {line.rpartition('[ERR] ')[2][:160]}"
     return text

@@ -15,7 +15,10 @@ from typing import Any, Callable, Mapping
 from ..common import defaults
 from ..common.constants import HARDWARE_KINDS
 from ..common.identity import port_of
-from .log_lines import Line
+from ..common.log_settings import KINDS_WITH_A_CAUSE
+from .line_context import LineContext
+from .line_rules import Line
+from .storage_lines import whole_disk
 
 INCIDENT_SECONDS = defaults.INCIDENT_SECONDS
 APP_INCIDENT_SECONDS = defaults.APP_INCIDENT_SECONDS
@@ -25,6 +28,8 @@ KEPT_LINE_LENGTH = 400
 KEPT_XIDS = 16
 KEPT_FLAPS = 50
 OPEN_APP_INCIDENTS = 16
+# When a controller or a backplane fails, every disk behind it reports. GPUs and NICs are few enough to name each.
+OPEN_COMPONENTS, OPEN_CARDS = 4, 16
 TWIN_SECONDS = 1.0
 BOOT_SECONDS = 120
 
@@ -50,6 +55,11 @@ class Incident:
     lines: list[str] = field(default_factory=list)
     # The number of the line at `last`, where the log has numbers.
     sequence: int | None = None
+    cause: str | None = None
+    component: str | None = None
+    sxids: list[int] = field(default_factory=list)
+    # For a program's fault: whether it came during a hardware incident on its GPU.
+    consequence: bool = False
 
     def keep(self, text: str) -> None:
         """Keep the first lines and the latest."""
@@ -77,6 +87,7 @@ class IncidentMerger:
         }
         # Per interface: whether it is up, and the time and text of its last down.
         self._links: dict[str, dict[str, Any]] = {name: dict(link) for name, link in state.get("links", {}).items()}
+        self._context = LineContext(state.get("context"))
         self.flaps_by_interface: dict[str, int] = {}
         self._sequence: int | None = None
 
@@ -89,11 +100,13 @@ class IncidentMerger:
             family: {
                 subject: [asdict(item) for item in items]
                 for subject, items in subjects.items()
-                if self._within(family, items[-1], now)
+                if any(self._within(family, item, now) for item in items)
             }
             for family, subjects in self._open.items()
         }
-        return {"open": {family: items for family, items in still_open.items() if items}, "links": self._links}
+        state = {"open": {family: items for family, items in still_open.items() if items}, "links": self._links}
+        context = self._context.state(now)
+        return {**state, "context": context} if context else state
 
     def close_until(self, at: float = math.inf) -> None:
         """No later line joins an incident that had begun by then."""
@@ -108,6 +121,13 @@ class IncidentMerger:
     def forget_links(self) -> None:
         self._links.clear()
 
+    def forget_context(self) -> None:
+        self._context = LineContext()
+
+    def note(self, text: str, at: float) -> None:
+        """Take a message that means nothing alone, since it may explain a later one."""
+        self._context.note(text, at)
+
     def is_first_training(self, line: Line, uptime: float) -> bool:
         """Some drivers report a link as down while it first comes up."""
         return line.kind == "link_down" and uptime < BOOT_SECONDS and (line.interface or "") not in self._links
@@ -121,7 +141,7 @@ class IncidentMerger:
         if line.kind in ("link_down", "link_up"):
             self._change_link(line, text, at, position)
         else:
-            self._add_fault(line, text, at, position)
+            self._add_fault(self._context.judge(line, text, at), text, at, position)
         return self._changed.get(position)
 
     def _add_fault(self, line: Line, text: str, at: float, position: str) -> None:
@@ -131,15 +151,45 @@ class IncidentMerger:
                 incident.severity = line.severity
         elif line.kind == "app_fault":
             incident = self._incident("app", line.gpu, line, at, position)
+            if not incident.count:
+                hardware = self._hardware_incident(line, at)
+                # A contained error harms no other program.
+                incident.consequence = hardware is not None and (
+                    hardware.severity != "contained" or (line.pid is not None and line.pid == hardware.pid)
+                )
         elif line.kind == "nic_lost":
             incident = self._incident("nic", None, line, at, position)
+        elif line.kind == "setup_error" and (lost := self._hardware_incident(line, at)) and lost.kind == "off_bus":
+            # A GPU that has left the bus seems to have no address space and no VBIOS.
+            incident, line = lost, Line("info")
+        elif line.cause or line.kind in KINDS_WITH_A_CAUSE:
+            incident = self._component_incident(line, at, position)
+            clue = None if incident.count else self._context.clue_to(line, at)
+            if clue:
+                incident.keep(clue)
         else:
+            subject = f"{line.gpu} {line.xid}" + ("" if line.sxid is None else f" SXid {line.sxid}")
             incident = (
                 self._hardware_incident(line, at)
                 or self._find("app", line.gpu, line, at)
-                or self._incident("info", f"{line.gpu} {line.xid}", line, at, position)
+                or self._incident("info", subject, line, at, position)
             )
         self._join(incident, line, text, at)
+
+    def _component_incident(self, line: Line, at: float, position: str) -> Incident:
+        """One for each kind, cause and component. A line that names no component goes with any."""
+        items = self._open.setdefault(line.kind, {}).setdefault(f"cause {line.cause}", [])
+        still_open = [item for item in items if self._within(line.kind, item, at)]
+        device = line.component and whole_disk(line.component)
+        for incident in reversed(still_open):
+            if not (device and incident.component) or whole_disk(incident.component) == device:
+                return incident
+        started = self._started.get(line.kind, 0)
+        is_crowded = len(still_open) >= (OPEN_CARDS if line.kind in ("setup_error", "nic_fault") else OPEN_COMPONENTS)
+        if not (items and (is_crowded or started >= self._limit)):
+            self._started[line.kind] = started + 1
+            items[:] = [*still_open, Incident(position, line.kind, at, at, cause=line.cause)]
+        return items[-1]
 
     def _join(self, incident: Incident, line: Line, text: str, at: float) -> None:
         self._changed[incident.id] = incident
@@ -147,12 +197,15 @@ class IncidentMerger:
         incident.keep(text)
         if line.xid is not None and line.xid not in incident.xids and len(incident.xids) < KEPT_XIDS:
             incident.xids.append(line.xid)
+        if line.sxid is not None and line.sxid not in incident.sxids and len(incident.sxids) < KEPT_XIDS:
+            incident.sxids.append(line.sxid)
         if line.kind == "info" and incident.kind != "info":
             return
         incident.last, incident.sequence = at, self._sequence
         incident.demands_reboot |= line.demands_reboot
         incident.gpu = incident.gpu or line.gpu
         incident.interface = incident.interface or line.interface
+        incident.component = incident.component or line.component
         if incident.xid is None:
             incident.xid = line.xid
         if incident.pid is None:

@@ -7,7 +7,6 @@ from __future__ import annotations
 import time
 from typing import Any, Mapping, Sequence
 
-from ..common.log_settings import checked_patterns
 from ..common.timed_patterns import PatternTimeout, TimedPattern
 from .log_lines import Classifier
 
@@ -26,7 +25,7 @@ class LiveClassifier(Classifier):
         self, xid_classes: Mapping[Any, str] | None = None, patterns: Sequence[Mapping[str, str]] | None = None
     ) -> None:
         super().__init__(xid_classes)
-        self.patterns = checked_patterns(patterns, refuses_slow=False)
+        self._use_patterns(patterns, refuses_slow=False)
         self._timeouts: dict[str, int] = {}
         self._retry_at = 0.0
 

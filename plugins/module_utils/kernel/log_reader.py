@@ -194,9 +194,10 @@ class BootReader:
         if not (record.from_kernel or self.options.trust_user_lines):
             return
         line = self.options.classifier.classify(record.message)
-        if line is None:
-            return
         at = record.microseconds / 1e6
+        if line is None:
+            self.collapser.note(record.message, at)
+            return
         if self.collapser.is_first_training(line, at):
             return
         if self._treated and not self._is_treated(at, record.sequence):
@@ -312,6 +313,13 @@ def read_kernel_faults(
         "cursor": reader.cursor(),
         "flaps": reader.collapser.flaps_by_interface,
     }
+
+
+def setup_errors(host: Host, options: LogOptions) -> list[dict[str, Any]]:
+    """The set-up errors of this whole boot, since the driver prints some only as it loads."""
+    reader = BootReader(host, host.boot_id(), None, options)
+    reader.read()
+    return [signal for signal in reader.signals(host.uptime()) if signal["kind"] == "setup_error"]
 
 
 def end_of_log(host: Host) -> dict[str, Any]:

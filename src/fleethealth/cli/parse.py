@@ -14,8 +14,8 @@ from fleethealth.logfiles.explanation import caveats, explain, hints
 from fleethealth.logfiles.reader import LogReader
 from fleethealth.text import printable
 
-_LINE_KEYS = ("kind", "xid", "pid", "process", "interface", "gpu")
-_SIGNAL_KEYS = (*_LINE_KEYS, "count", "xids", "demands_reboot", "severity", "lines")
+_LINE_KEYS = ("kind", "xid", "pid", "process", "interface", "gpu", "cause", "component")
+_SIGNAL_KEYS = (*_LINE_KEYS, "count", "xids", "sxids", "demands_reboot", "severity", "consequence", "lines")
 
 
 @contextmanager

@@ -8,11 +8,12 @@ from itertools import chain, pairwise
 from typing import BinaryIO
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.incidents import Incident, IncidentMerger
+from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.line_context import is_clue
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_lines import Classifier, Line
 from fleethealth.errors import InputError
 from fleethealth.logfiles import limits
 from fleethealth.logfiles.decoding import Blocks
-from fleethealth.logfiles.skimming import every_line, likely_lines
+from fleethealth.logfiles.skimming import every_line, skim
 from fleethealth.logfiles.wrappers import Entry, Unwrapper
 
 INCIDENT_LIMIT = 5000
@@ -27,9 +28,12 @@ _RETYPED_XID = re.compile(
 # How common messages begin, for logs with no wrapper at all, such as `dmesg -t` prints.
 _BARE_KERNEL_MESSAGE = re.compile(
     r"NVRM|nvgpu:|nvidia[-_]\w+:|[\w-]+ (?:[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d|[0-9a-f]{6,}\.\w+|\d+-[\d.]+:)"
-    r"|Linux version \d|ACPI: |audit: |EXT4-fs |IPv6: |\w+: port \d+\(",
+    r"|Linux version \d|ACPI: |audit: |EXT4-fs |IPv6: |\w+: port \d+\(|XFS \(|BTRFS[: ]|EDAC |mce: |cma: |nvme nvme\d"
+    r"|blk_update_request: |(?:Buffer )?I/O error(?:,| on) dev|traps: |Out of memory: Kill",
     re.I,
 )
+# The kernel begins this with the program's name and pid, as syslog begins a program's own line.
+_SEGFAULT = re.compile(r".{1,64}\[\d{1,10}\]: segfault at [0-9a-f]+ ip ", re.I)
 _CUT_SHORT = re.compile(r"NVRM.{0,60}: 154,|NVRM:?(?: Xid.{0,40}| GPU \S+(?: \w+){0,5})?$|nvgpu:.*(?:\]|:\d+)$", re.I)
 _LINES_SAMPLED = 200
 
@@ -74,7 +78,7 @@ class LogReader:
     def _classify(self, message: str) -> Line | None:
         line = self._classifier.classify(message)
         retyped = None if line else _RETYPED_XID.match(message)
-        if retyped:
+        if retyped and not _SEGFAULT.match(message):
             line = self._classifier.xid_line(int(retyped[1]), None, retyped[2])
         return None if line is None or line.kind == "none" else line
 
@@ -114,13 +118,13 @@ class LogReader:
         needs_every_line = bool(self._classifier.patterns)
         for number, (block, next_block) in enumerate(pairwise(chain(blocks, [b""]))):
             next_line = next_block[: max(next_block.find(b"\n"), 0)]
-            lowered = block.lower()
             if number < 2:
+                lowered = block.lower()
                 self._is_bug_report |= any(mark in lowered for mark in _BUG_REPORT)
                 needs_every_line |= self._is_bug_report or _RELATIVE_TIME.search(block) is not None
             if not self.report.has_kernel_lines:
-                self._look_for_kernel_lines(block, lowered)
-            lines = every_line(block, next_line) if needs_every_line else likely_lines(block, lowered, next_line)
+                self._look_for_kernel_lines(block, block.lower())
+            lines = every_line(block, next_line) if needs_every_line else skim(block, next_line)
             for raw, following in lines:
                 self._take(raw.decode("utf-8", "replace"), following)
         self.report.lines_cut, self.report.broken = blocks.lines_cut, blocks.broken
@@ -136,7 +140,9 @@ class LogReader:
             sample += block[lowered.rfind(b"\n", 0, at) + 1 :].split(b"\n", _LINES_SAMPLED)[:_LINES_SAMPLED]
         entries = (Unwrapper().unwrap(raw.decode("utf-8", "replace")) for raw in sample)
         self.report.has_kernel_lines = any(
-            entry.origin == "kernel" or (entry.origin is None and _BARE_KERNEL_MESSAGE.match(entry.message))
+            entry.origin == "kernel"
+            or (entry.origin is None and _BARE_KERNEL_MESSAGE.match(entry.message))
+            or _SEGFAULT.match(entry.message)
             for entry in entries
         )
 
@@ -151,6 +157,9 @@ class LogReader:
         line = self._judge(entry, following)
         if line is None:
             self.report.out_of_memory_lines += entry.origin != "program" and "[nv_err_no_memory]" in text.lower()
+            is_trusted = entry.origin in (None, "kernel") or (entry.origin == "user" and self._trust_user_lines)
+            if is_trusted and is_clue(entry.message):
+                self._collapser_for(entry.host, Line("none")).note(entry.message, self._seconds)
             return
         self.report.has_kernel_lines = True
         collapser = self._collapser_for(entry.host, line)
@@ -172,6 +181,7 @@ class LogReader:
         for collapser in booted:
             collapser.close_until()
             collapser.forget_links()
+            collapser.forget_context()
 
     def _collapser_for(self, host: str | None, line: Line) -> IncidentMerger:
         key = (self._section, host)

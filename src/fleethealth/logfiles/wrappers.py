@@ -9,7 +9,7 @@ from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_sources
 from ansible_collections.fleethealth.gpu.plugins.module_utils.system import journald
 
 _DAY = 86400
-_NOT_HOSTS = ("kernel", "nvgpu", "nvrm", "kern")
+_NOT_HOSTS = ("kernel", "nvgpu", "nvrm", "kern", "mce")
 _TIME_OF_DAY = r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d{1,9})?))?"
 # Months and weekdays may be in any language, so they are only told apart, not understood.
 _NAME = r"(?:[^\W\d]{2,12}\.?|\d{1,2}[月월]|[^\x00-\x7f])"

@@ -79,6 +79,93 @@ def test_the_corpus_incidents():
         assert sum(count for kind, count in found if kind == "link_flap") == expected["flaps"], name
 
 
+# For each report's number, its kinds other than `info`, and what the explanation must say.
+REPORTS = {
+    "01": ({"setup_error"}, "could not get the memory"),
+    "02": ({"setup_error"}, "firmware file ga10b/"),
+    "03": ({"setup_error"}, "VBIOS"),
+    "04": ({"setup_error"}, "PCI address space"),
+    "05": ({"gpu_hardware"}, "GPU hardware fault on"),
+    "06": ({"gpu_hardware"}, "reset the GPU"),
+    "07": ({"gpu_hardware"}, "GPU hardware fault"),
+    "08": ({"gpu_hardware"}, "demands a reboot"),
+    "09": ({"nic_fault"}, "firmware has stopped"),
+    "10": ({"nic_fault", "nic_lost"}, "overheated"),
+    "11": ({"host_fault"}, "the host's memory"),
+    "12": ({"host_fault"}, "disk errors"),
+    "13": ({"memory_ecc"}, "test it before trusting it"),
+    "14": ({"gpu_hardware", "app_fault"}, "a consequence of the hardware fault"),
+    "15": (set(), "No faults found"),
+}
+
+
+@pytest.mark.parametrize("number", REPORTS)
+def test_the_corpus_reports(number):
+    (path,) = (corpus() / "reports").glob(f"{number}-*.log")
+    expected = json.loads(path.with_name("expected.json").read_text())[path.name]
+    kinds, said = {kind for kind, _ in signals(path.read_bytes())} - {"info"}, parse(path.read_bytes()).stdout
+    assert bool(kinds & {"memory_ecc", "off_bus", "gpu_hardware"}) == expected["machine_blamed"]
+    assert ("No faults found" not in said) == expected["must_report"]
+    assert kinds == REPORTS[number][0]
+    assert REPORTS[number][1] in said and "bug in the program" not in said
+
+
+@pytest.mark.parametrize("wrapper", [*WRAPPERS, "{m}"])
+def test_every_wrapper_gives_the_faults_of_the_host(wrapper):
+    messages = [
+        "I/O error, dev sda, sector 8 op 0x0:(READ) flags 0x0 phys_seg 1 prio class 0",
+        "md/raid1:md0: Disk failure on sdb1, disabling device.",
+        "mce: [Hardware Error]: CPU 4: Machine Check: 0 Bank 7: b200000000070005",
+        "{1}[Hardware Error]:  Error 0, type: recoverable",
+        "{1}[Hardware Error]:   section_type: memory error",
+        "XFS (dm-0): log I/O error -5",
+    ]
+    log = "".join(wrapper.format(s=10, t="00:10", m=message) + "\n" for message in messages)
+    found = json_lines(parse(log, "--json").stdout)
+    assert {(signal["kind"], signal["host"]) for signal in found} == {("host_fault", found[0]["host"])}
+    assert [(signal["cause"], signal["component"]) for signal in found] == [
+        ("disk", "sda"),
+        ("disk", "sdb1"),
+        ("cpu", None),
+        ("memory", None),
+        ("filesystem", "dm-0"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "NVRM: API mismatch: 1 and 2",
+        "NVRM: The NVIDIA probe routine failed for 1 device(s).",
+        "nvidia 0000:01:00.0: Direct firmware load for nvidia/570.1/gsp_ga10x.bin failed with error -2",
+        "{1}[Hardware Error]: event severity: fatal",
+    ],
+)
+def test_a_note_that_needs_a_person_does_not_pass_for_clean(message):
+    said = parse(f"[5.0] {message}").stdout
+    assert "a person should look" in said and "No faults found" not in said
+
+
+@pytest.mark.parametrize(("severity", "kind"), [("Fatal", "gpu_hardware"), ("Non-fatal", "info")])
+def test_an_sxid_is_named(severity, kind):
+    log = f"[5.0] nvidia-nvswitch1: SXid (PCI:0000:05:00.0): 20034, {severity}, Link 3"
+    (signal,) = json_lines(parse(log, "--json").stdout)
+    assert (signal["kind"], signal["sxids"], signal["xid"]) == (kind, [20034], None)
+    assert "(SXid 20034) on 0000:05:00" in parse(log).stdout
+
+
+@pytest.mark.parametrize("wrapper", [*WRAPPERS, "{m}"])
+def test_a_log_of_segfaults_is_a_kernel_log_and_blames_nobody(wrapper):
+    crash = "Xid 79, x[4242]: segfault at 0 ip 00007f3c sp 00007ffd error 4 in libc.so.6[7f3c+1000]"
+    assert "No faults found" in parse(wrapper.format(s=10, t="00:10", m=crash)).stdout
+
+
+def test_a_set_up_error_explains_nothing_in_the_next_boot():
+    start = "NVRM: GPU 0000:01:00.0: RmInitAdapter failed! ({}:0xffff:1)"
+    log = f"[5.0] {start.format('0x30')}\n[0.0] Linux version 6.8\n[5.0] {start.format('0x62')}"
+    assert signals(log) == [("setup_error", 1), ("gpu_hardware", 1)]
+
+
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_every_wrapper_gives_the_message_and_its_time(wrapper):
     assert signals(story(wrapper)) == TOLD
