@@ -11,6 +11,7 @@
         call: decide
         decision: release
         reason: "{{ reason | default('') }}"
+        accept_loss: "{{ accept_loss | default(false) }}"
       run_once: true
       register: _fleethealth_pass
 

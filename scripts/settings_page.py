@@ -67,7 +67,8 @@ hold for
 def table(title: str, model: type[BaseModel]) -> str:
     rows = ["", f"## {title}", "", str(model.__doc__), "", "| Variable | Default | Meaning |", "|---|---|---|"]
     for name, field in model.model_fields.items():
-        default = "none" if field.default in ((), {}) else f"`{json.dumps(field.default).replace(chr(34), '')}`"
+        is_empty = field.default in ((), {}) or isinstance(field.default, BaseModel)
+        default = "none" if is_empty else f"`{json.dumps(field.default).replace(chr(34), '')}`"
         default = "unset" if field.default is None else default.replace("|", r"\|")
         meaning = f"{field.description} Also `{PREFIX}{OLD_NAMES[name]}`." if name in OLD_NAMES else field.description
         rows.append(f"| `{PREFIX}{name}`{' *' * (name in SECRET_SETTINGS)} | {default} | {meaning} |")

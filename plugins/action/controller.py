@@ -39,6 +39,7 @@ class ActionModule(ActionBase):
             "pass": {"type": "dict"},
         }
         options.update(decision={"type": "str", "choices": DECISIONS}, reason={"type": "str", "default": ""})
+        options.update(accept_loss={"type": "bool", "default": False})
         _validation, arguments = self.validate_argument_spec(options)
         if "fleethealth" in sys.modules and (mismatch := package_mismatch()):
             return {"failed": True, "msg": mismatch}
@@ -57,7 +58,7 @@ class ActionModule(ActionBase):
             if arguments["call"] in CHECKS:
                 return {"changed": False}
             play = playbook.Play(task_vars or {}, arguments["pass"], self._task.check_mode, Display().display)
-            given = (arguments["decision"], arguments["reason"]) if arguments["call"] == "decide" else ()
+            given = [arguments[key] for key in ("decision", "reason", "accept_loss") if arguments["call"] == "decide"]
             result: dict[str, Any] = getattr(play, arguments["call"])(*given)
         except FleetHealthError as error:
             return {"failed": True, "msg": str(error)}

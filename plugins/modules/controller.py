@@ -29,6 +29,10 @@ options:
     description: For V(decide).
     type: str
     choices: [hold, release, repair, retire, pause, resume]
+  accept_loss:
+    description: With the decision V(release), take what each machine has now for what it should have.
+    type: bool
+    default: false
   reason:
     description: Why, for the journal.
     type: str

@@ -13,7 +13,7 @@ description:
   - Does the work of M(fleethealth.gpu.kernel_faults), M(fleethealth.gpu.link_state) and M(fleethealth.gpu.gpu_facts).
     It changes nothing.
   - It also asks C(nvidia-smi) for lost GPUs, ECC counters and a pending recovery action, and counts flaps that only
-    the carrier counters show.
+    the carrier counters show. It reads the sensors of the GPUs, the ports, the board and the host.
 extends_documentation_fragment:
   - fleethealth.gpu.common
   - fleethealth.gpu.common.classifier
@@ -37,6 +37,26 @@ options:
     description: How long C(nvidia-smi) may take. V(0) leaves it out.
     type: float
     default: 10
+  required_services:
+    description: systemd units whose state is read.
+    type: list
+    elements: str
+    default: []
+  checks:
+    description:
+      - The site's own checks, by name. Each is a command, or a mapping of C(command), C(format), C(every_seconds) and
+        C(timeout_seconds).
+    type: dict
+    default: {}
+  skip_sensors:
+    description: Sensors that are not to be read.
+    type: list
+    elements: str
+    default: []
+  slow_sensor_seconds:
+    description: How long after the reading that O(cursor) tells of a slow sensor is read again.
+    type: float
+    default: 300
 """
 
 EXAMPLES = r"""
@@ -129,6 +149,18 @@ ranks:
   returned: where their records can be read
   type: list
   elements: dict
+readings:
+  description: By sensor, and then by part, the values that were read. The controller judges them.
+  returned: success
+  type: dict
+sensor_errors:
+  description: By sensor, why it gave no reading.
+  returned: success
+  type: dict
+unwatched:
+  description: By sensor, why it cannot be read on this machine.
+  returned: success
+  type: dict
 findings:
   description: The signals, gaps and problems as sentences.
   returned: success
@@ -140,10 +172,25 @@ received_at:
   type: float
 """
 
+from typing import Any, Mapping
+
+from ..module_utils.common.defaults import SLOW_SENSOR_SECONDS
+from ..module_utils.common.errors import HostError
+from ..module_utils.common.sensor_settings import checked_site_checks
 from ..module_utils.common.values import as_names
 from ..module_utils.hardware.gpu_probe import PROBE_SECONDS
 from ..module_utils.module_support import CLASSIFIER_OPTIONS, CURSOR_OPTIONS, log_options, run_reader
+from ..module_utils.monitoring.sensors.base import SensorOptions
 from ..module_utils.monitoring.survey import take_survey
+
+
+def _sensor_options(params: Mapping[str, Any]) -> SensorOptions:
+    try:
+        checks = checked_site_checks(params["checks"])
+    except ValueError as error:
+        raise HostError(f"checks: {error}") from error
+    services, skipped = as_names(params["required_services"]), as_names(params["skip_sensors"])
+    return SensorOptions(services, checks, skipped, params["slow_sensor_seconds"])
 
 
 def main() -> None:
@@ -154,6 +201,10 @@ def main() -> None:
         "interfaces": {"type": "list", "elements": "str", "default": []},
         "store": {"type": "dict"},
         "probe_seconds": {"type": "float", "default": PROBE_SECONDS},
+        "required_services": {"type": "list", "elements": "str", "default": []},
+        "checks": {"type": "dict", "default": {}},
+        "skip_sensors": {"type": "list", "elements": "str", "default": []},
+        "slow_sensor_seconds": {"type": "float", "default": SLOW_SENSOR_SECONDS},
     }
     run_reader(
         options,
@@ -164,6 +215,7 @@ def main() -> None:
             as_names(params["interfaces"]),
             params["probe_seconds"],
             params["store"],
+            _sensor_options(params),
         ),
     )
 

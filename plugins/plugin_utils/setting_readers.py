@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..module_utils.common.sensor_settings import SENSORS, checked_site_checks
 from ..module_utils.common.values import as_argv, as_names, as_switch_or_path
 
 Reader = Callable[[Any], Any]
@@ -164,3 +165,14 @@ def read_services(value: object) -> dict[str, dict[str, Any]]:
         "ready_seconds": read_number,
     }
     return _mapping_of(value, lambda service: _record_of(service, readers))
+
+
+def read_sensor_names(value: object) -> list[str]:
+    names = [name.lower() for name in read_names(value)]
+    if set(names) - SENSORS.keys():
+        raise ValueError(f"must list some of {', '.join(SENSORS)}")
+    return names
+
+
+def read_site_checks(value: object) -> dict[str, dict[str, Any]]:
+    return checked_site_checks(value)

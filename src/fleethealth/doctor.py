@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.sensor_settings import SENSORS
 from fleethealth.control.answers import error_text, survey_from
 from fleethealth.control.configuration import Configuration
 from fleethealth.core.model import (
@@ -27,6 +28,19 @@ from fleethealth.store.backends import Sqlite
 from fleethealth.store.database import Store
 
 OK, WARN, FAIL = "ok", "warn", "fail"
+_OF_A_SERVER = (
+    "gpu",
+    "gpu_details",
+    "nvlink_errors",
+    "pcie",
+    "ethernet",
+    "rdma",
+    "edac",
+    "disks",
+    "filesystems",
+    "bmc",
+)
+_OF_A_BOARD = ("gpu", "thermal", "fan", "over_current", "power_mode", "ethernet", "memory", "filesystems")
 # The first that matches Ansible's error: the cause, and the fix.
 _ACCESS = (
     (
@@ -107,6 +121,26 @@ def _links(host: HostSettings, survey: Mapping[str, Any]) -> Finding:
             "links", WARN, f"{ports} up, and on no named link", "set fleethealth_links, or no switch can be blamed"
         )
     return Finding("links", OK, f"{ports} up, on {', '.join(host.links)}")
+
+
+def _sensors(host: HostSettings, survey: Mapping[str, Any]) -> Iterator[Finding]:
+    def title(sensor: str) -> str:
+        family, _colon, name = sensor.partition(":")
+        return f"the check {name}" if name else SENSORS.get(family, family)
+
+    readings, errors, unwatched = (survey.get(key, {}) for key in ("readings", "sensor_errors", "unwatched"))
+    watched = [sensor for sensor, parts in readings.items() if any(parts.values())]
+    yield Finding("sensors", OK, f"watched: {'; '.join(map(title, watched))}")
+    # The rest are for other boards, or wait for a setting.
+    usual = _OF_A_SERVER if survey["gpu"]["platform"] == "discrete" else _OF_A_BOARD
+    said = {*watched, *errors, *unwatched, *host.skip_sensors}
+    if absent := [sensor for sensor in usual if sensor not in said]:
+        yield Finding("sensors", OK, f"it does not show: {'; '.join(map(title, absent))}")
+    if host.skip_sensors:
+        yield Finding("sensors", OK, f"left out by fleethealth_skip_sensors: {', '.join(host.skip_sensors)}")
+    for level, reasons in ((WARN, unwatched), (FAIL, errors)):
+        for sensor, why in reasons.items():
+            yield _from_message("sensors", level, f"cannot watch {title(sensor)}: {why}")
 
 
 def _ladder(name: str, policy: Policy, answer: Mapping[str, Any], unable: Mapping[Action, str]) -> Iterator[Finding]:
@@ -199,6 +233,7 @@ def diagnose_host(name: str, policy: Policy, answer: Mapping[str, Any]) -> Itera
     yield Finding("platform", OK, ", ".join(filter(None, parts)))
     yield from (_from_message("links" if "interface" in each else "platform", FAIL, each) for each in look.problems)
     yield _links(host, survey)
+    yield from _sensors(host, survey)
     if host.scheduler == "none":
         yield Finding("scheduler", OK, "none: a cordon is a file")
     elif answer.get("scheduler", {}).get("outcome") == "done":

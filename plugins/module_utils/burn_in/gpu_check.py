@@ -17,7 +17,8 @@ from ..common.log_order import mark_at
 from ..hardware.equipment import lost_nvlinks, read_equipment
 from ..hardware.platforms import read_gpu_facts
 from ..hardware.sensors import ASK_SECONDS, power_mode
-from ..kernel.log_reader import LogOptions, end_of_log, excerpt, read_kernel_faults
+from ..kernel.descriptions import describe_signal
+from ..kernel.log_reader import LogOptions, end_of_log, excerpt, read_kernel_faults, setup_errors
 from ..session.ledger import Result, Session, Wait
 from ..system.host import Host
 from . import external_tests, thresholds
@@ -64,11 +65,13 @@ class BurnIn:
         self._gpus: list[dict[str, Any]] = []
 
     def _check_equipment(self) -> None:
-        deadline = time.monotonic() + SETTLE_SECONDS
-        while self._options.equipment:
+        deadline, expected = time.monotonic() + SETTLE_SECONDS, dict(self._options.equipment or {})
+        if self._facts["gpus_in_vms"]:  # they take their links with them
+            expected.pop("nvlinks", None)
+        while expected:
             is_last_try = time.monotonic() >= deadline
             try:
-                _require(lost_nvlinks(self._options.equipment, read_equipment(self._host, self._facts, ASK_SECONDS)))
+                _require(lost_nvlinks(expected, read_equipment(self._host, self._facts, ASK_SECONDS)))
                 return
             except (GpuFault, HostError, Wait):
                 if is_last_try:
@@ -93,7 +96,7 @@ class BurnIn:
 
     def _test(self) -> thresholds.LastPass:
         options, platform, present = self._options, self._facts["platform"], len(self._facts["gpus"])
-        if present < options.expected_gpus:
+        if present + self._facts["gpus_in_vms"] < options.expected_gpus:
             raise GpuFault(f"the machine has {present} of its {options.expected_gpus} GPUs")
         if not present:
             raise HostError("the machine has no NVIDIA GPU to test")
@@ -132,6 +135,9 @@ class BurnIn:
             finally:
                 self._require_quiet_log(start, log_options)
         except GpuFault as fault:
+            # No rung mends a driver that was never able to start.
+            if errors := setup_errors(self._host, log_options) if start else []:
+                raise HostError(f"{describe_signal(errors[-1])}; {fault}") from fault
             return Result("failed", str(fault), details={"gpus": self._gpus, "log": excerpt(self._host)})
         if log_options.classifier.problems:  # the pattern might have found a fault
             raise HostError("; ".join(log_options.classifier.problems.values()))

@@ -4,60 +4,44 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, Mapping
 
+from ..common.equipment import PORT_KINDS, ports_lacking
 from ..common.errors import HostError
 from ..session.ledger import Wait
 from ..system.host import Host
 from ..system.processes import name_of
+from . import rdma
+from .nvidia_smi import NvidiaSmi
 from .ports import read_links
 
-_INFINIBAND = "/sys/class/infiniband"
-_ACTIVE_LINK = re.compile(r"Link \d+: [\d.]+ GB/s")
+
+def read_nvlinks(host: Host, facts: Mapping[str, Any], probe_seconds: float) -> dict[str, Any]:
+    """`nvlinks` is None where the driver was not or could not be asked, or virtual machines have some of the GPUs."""
+    is_server = facts["platform"] == "discrete"
+    names = (name_of(host, int(pid)) for pid in host.list("/proc") if pid.isdigit())
+    found: dict[str, Any] = {"nvlinks": 0, "fabric_manager": is_server and "nv-fabricmanage" in names}
+    if facts.get("nvswitches"):
+        found["has_nvswitch"] = True
+    if facts.get("gpus_in_vms"):
+        found["nvlinks"] = None
+    elif is_server and len(facts["gpus"]) > 1:
+        active = NvidiaSmi(host, probe_seconds).active_nvlinks() if probe_seconds and host.which("nvidia-smi") else None
+        found["nvlinks"] = None if active is None else sum(active)
+        if active and (found["fabric_manager"] or facts.get("nvswitches")):
+            found["nvlinks_wired"] = max(active) * len(facts["gpus"])
+    return found
 
 
-def _nvlinks(host: Host, seconds: float) -> int | None:
-    if not (seconds and host.which("nvidia-smi")):
-        return None
-    answer = host.run(["nvidia-smi", "nvlink", "--status"], seconds)
-    return len(_ACTIVE_LINK.findall(answer.stdout)) if answer.status == 0 else None
-
-
-def _infiniband(host: Host) -> dict[str, float]:
-    ports = {}
-    for device in host.list(_INFINIBAND):
-        for port in host.list(f"{_INFINIBAND}/{device}/ports"):
-            folder = f"{_INFINIBAND}/{device}/ports/{port}"
-            rate = re.match(r"[\d.]+", host.read_optional(f"{folder}/rate") or "")
-            # A virtual function comes and goes with the pod that has it.
-            is_own = not host.exists(f"{_INFINIBAND}/{device}/device/physfn")
-            if is_own and (host.read_optional(f"{folder}/state") or "").endswith(": ACTIVE"):
-                ports[f"{device}/{port}"] = float(rate[0]) * 1000 if rate else 0
-    return ports
+def read_ethernet(host: Host) -> dict[str, float]:
+    return {link["name"]: link["speed"] or 0 for link in read_links(host) if link["carrier"]}
 
 
 def read_equipment(host: Host, facts: Mapping[str, Any], probe_seconds: float) -> dict[str, Any]:
-    """Ports that are up, with their rates in Mb/s. `nvlinks` is None where the driver was not or could not be asked."""
-    is_server = facts["platform"] == "discrete"
-    names = (name_of(host, int(pid)) for pid in host.list("/proc") if pid.isdigit())
-    return {
-        "nvlinks": _nvlinks(host, probe_seconds) if is_server and len(facts["gpus"]) > 1 else 0,
-        "fabric_manager": is_server and "nv-fabricmanage" in names,
-        "ethernet": {link["name"]: link["speed"] or 0 for link in read_links(host) if link["carrier"]},
-        "infiniband": _infiniband(host),
-    }
-
-
-def _ports_lacking(before: Mapping[str, float], now: Mapping[str, float]) -> list[str]:
-    # A new system can give a port another name.
-    renamed, lacking = sorted(rate for name, rate in now.items() if name not in before), []
-    for name, rate in sorted(before.items(), key=lambda port: -port[1]):
-        if name in now and now[name] < rate:
-            lacking.append(f"{name} runs at {now[name]:g} Mb/s, not {rate:g}")
-        elif name not in now and not (renamed and renamed.pop() >= rate):
-            lacking.append(f"{name} is down")
-    return lacking
+    """Its NVLinks, and the ports that are up, with their rates in Mb/s."""
+    rates = {name: rdma.active_rate(host, folder) for name, folder in rdma.port_folders(host).items()}
+    infiniband = {name: rate for name, rate in rates.items() if rate is not None}
+    return {**read_nvlinks(host, facts, probe_seconds), "ethernet": read_ethernet(host), "infiniband": infiniband}
 
 
 def lost_nvlinks(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
@@ -68,7 +52,8 @@ def lost_nvlinks(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | Non
         raise HostError("nvidia-smi cannot list the NVLinks")
     if (before.get("nvlinks") or 0) > (now["nvlinks"] or 0):
         return f"{now['nvlinks']} of its {before['nvlinks']} NVLinks are up"
-    lacking = [text for kind in ("ethernet", "infiniband") for text in _ports_lacking(before.get(kind, {}), now[kind])]
+    lacking = [text for kind in PORT_KINDS for text in ports_lacking(before.get(kind, {}), now[kind])]
     if lacking:
-        raise Wait(f"its network is not as before: {'; '.join(lacking)}; `fleethealth release` accepts that")
+        fix = "`fleethealth release --accept-loss` accepts that"
+        raise Wait(f"its network is not as before: {'; '.join(lacking)}; {fix}")
     return None

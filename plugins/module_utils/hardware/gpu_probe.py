@@ -7,7 +7,6 @@ A probe that cannot run is a problem for a person. It is never a fault of the GP
 
 from __future__ import annotations
 
-import csv
 import re
 from typing import Any, Mapping, NamedTuple, Sequence
 
@@ -15,17 +14,16 @@ from ..common import defaults
 from ..common.errors import HostError
 from ..kernel.log_lines import pci_address
 from ..system import processes
-from ..system.host import Completed, Host
+from ..system.host import Host
+from .nvidia_smi import ADDRESS, ECC_ERRORS, RECOVERY, UUID, Answer, NvidiaSmi
 
 PROBE_SECONDS = defaults.PROBE_SECONDS
 # Until a driver has had time to load, its absence is no news.
 SETTLE_SECONDS = 120
-_FIELDS = ("pci.bus_id", "ecc.errors.uncorrected.volatile.total", "gpu_recovery_action", "uuid")
-_BAD_ARGUMENT, _FELL_OFF_BUS = 2, 15
-_ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d"
+_FELL_OFF_BUS = 15
 _UUID = r"GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _NO_HANDLE = re.compile(
-    rf"Unable to determine the device handle for GPU ?(?:\d+: )?({_ADDRESS}): (?:Unknown|GPU is lost)"
+    rf"Unable to determine the device handle for GPU ?(?:\d+: )?({ADDRESS}): (?:Unknown|GPU is lost)"
 )
 _NEEDS_REPAIR = re.compile(r"reset|reboot|flr", re.I)
 # The driver asks for these after a change of the NVLink fabric too, and no rung helps.
@@ -56,33 +54,18 @@ def _stuck_probes(host: Host) -> int:
     return stuck
 
 
-def _query(host: Host, seconds: float) -> Completed:
-    def ask(fields: Sequence[str]) -> Completed:
-        return host.run(["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"], seconds)
-
-    answer = ask(_FIELDS)
-    # Drivers before 565 do not know the recovery action.
-    return (
-        ask([field for field in _FIELDS if field != "gpu_recovery_action"])
-        if answer.status == _BAD_ARGUMENT
-        else answer
-    )
-
-
-def _read_answer(answer: Completed, ecc_before: Mapping[str, int], probe: Probe) -> set[str]:
+def _read_answer(status: Answer, ecc_before: Mapping[str, int], probe: Probe) -> set[str]:
     """Returns the GPUs that the answer accounts for."""
-    seen = set()
+    seen, answer = set(), status.ended
     for match in _NO_HANDLE.finditer(answer.stdout + answer.stderr):
         seen.add(pci_address(match.group(1)))
         probe.findings.append(Finding("off_bus", pci_address(match.group(1)), f"nvidia-smi: {match.group(0)}"))
     if answer.status == _FELL_OFF_BUS and not seen:
         probe.findings.append(Finding("off_bus", None, answer.describe("nvidia-smi")))
-    for row in csv.reader(answer.stdout.replace("\0", "").splitlines(), skipinitialspace=True):
-        if len(row) < 2 or not re.fullmatch(_ADDRESS, row[0]):
-            continue
-        gpu, errors, action = pci_address(row[0]), row[1], "".join(row[2:3])
-        if probe.uuids is not None and re.fullmatch(_UUID, row[-1]):
-            probe.uuids[gpu] = row[-1]
+    for gpu, row in status.rows.items():
+        errors, action = row[ECC_ERRORS], row.get(RECOVERY, "")
+        if probe.uuids is not None and re.fullmatch(_UUID, row.get(UUID, "")):
+            probe.uuids[gpu] = row[UUID]
         seen.add(gpu)
         said = f"{errors}, {action}"
         if "gpu is lost" in said.lower():
@@ -107,7 +90,12 @@ def _read_answer(answer: Completed, ecc_before: Mapping[str, int], probe: Probe)
 
 
 def probe_gpus(
-    host: Host, facts: Mapping[str, Any], before: Mapping[str, Any], same_boot: bool, seconds: float = PROBE_SECONDS
+    host: Host,
+    facts: Mapping[str, Any],
+    before: Mapping[str, Any],
+    same_boot: bool,
+    seconds: float = PROBE_SECONDS,
+    smi: NvidiaSmi | None = None,
 ) -> Probe:
     """`before` has the `gpus` and `ecc_counts` of the last survey."""
     probe = Probe([], [], dict(before.get("ecc_counts", {})) if same_boot else {}, {})
@@ -133,7 +121,7 @@ def probe_gpus(
     # Orin's nvidia-smi is a stub that knows nothing of the GPU's health.
     if seconds and facts["platform"] != "orin" and host.which("nvidia-smi"):
         try:
-            _ask_driver(host, present, seconds, probe)
+            _ask_driver(host, smi or NvidiaSmi(host, seconds), present, seconds, probe)
         except HostError as error:
             probe.problems.append(str(error))
     return probe
@@ -144,17 +132,18 @@ def _is_on_bus(host: Host, gpu: str) -> bool:
     return host.exists(f"/sys/bus/pci/devices/{gpu}.0")
 
 
-def _ask_driver(host: Host, present: Sequence[str], seconds: float, probe: Probe) -> None:
+def _ask_driver(host: Host, smi: NvidiaSmi, present: Sequence[str], seconds: float, probe: Probe) -> None:
     if _stuck_probes(host):
         raise HostError("an earlier nvidia-smi is stuck in the driver, which may be hung; look at the machine")
-    answer = _query(host, seconds)
+    status = smi.status()
+    answer = status.ended
     if answer.status is None:
         raise HostError(f"nvidia-smi gave no answer in {seconds:g} s, so the driver may be hung; look at the machine")
     if "version mismatch" in answer.output:
         raise HostError(
             "the loaded driver and its libraries are of different versions; finish the upgrade, then reboot"
         )
-    seen = _read_answer(answer, dict(probe.ecc_counts), probe)
+    seen = _read_answer(status, dict(probe.ecc_counts), probe)
     unseen = [gpu for gpu in present if gpu not in seen]
     if any(finding.kind == "off_bus" for finding in probe.findings):
         return

@@ -6,29 +6,30 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
+from typing import Any, Iterator
 
 from ..kernel.log_lines import pci_address
 from ..system.host import Host
 
 _PCI = "/sys/bus/pci/devices"
 _NVIDIA_VENDOR = "0x10de"
+_DISPLAY, _NVSWITCH = "0x03", "0x0680"
+_OUR_DRIVERS = ("", "nvidia", "nouveau", "nvidia-nvswitch")
 _SPARK_GPU = "0x2e12"
 _DRIVER_VERSION = re.compile(r"\s(\d+\.\d+(?:\.\d+)?)\s")
 _L4T_RELEASE = re.compile(r"# R(\d+) .*?REVISION: ([\d.]+)")
 _DGX_RELEASE = re.compile(r'^DGX_(?:SWBUILD|OTA)_VERSION="?([^"\n]+)', re.M)
 
 
-def _pci_gpus(host: Host) -> list[dict[str, Any]]:
-    gpus = []
+def _nvidia_devices(host: Host) -> Iterator[tuple[str, str, bool]]:
+    """Each one's address and class, and whether it is ours. One with another driver is a virtual machine's."""
     for device in host.list(_PCI):
         folder = f"{_PCI}/{device}"
-        is_display = (host.read_optional(f"{folder}/class") or "").startswith("0x03")
-        if is_display and host.read_optional(f"{folder}/vendor") == _NVIDIA_VENDOR:
-            driver = os.path.basename(host.link_target(f"{folder}/driver") or "") or None
-            if driver in (None, "nvidia", "nouveau"):  # any other has been handed to a virtual machine
-                gpus.append({"address": pci_address(device), "device": host.read_optional(f"{folder}/device")})
-    return gpus
+        pci_class = host.read_optional(f"{folder}/class") or ""
+        if pci_class.startswith((_DISPLAY, _NVSWITCH)) and host.read_optional(f"{folder}/vendor") == _NVIDIA_VENDOR:
+            driver = os.path.basename(host.link_target(f"{folder}/driver") or "")
+            if not (driver not in _OUR_DRIVERS and host.exists(f"{folder}/physfn")):
+                yield device, pci_class, driver in _OUR_DRIVERS
 
 
 def _release(host: Host) -> str | None:
@@ -42,7 +43,12 @@ def _release(host: Host) -> str | None:
 def read_gpu_facts(host: Host) -> dict[str, Any]:
     compatible = (host.read_optional("/proc/device-tree/compatible") or "").split("\0")
     product = host.read_optional("/sys/class/dmi/id/product_name")
-    gpus = _pci_gpus(host)
+    devices = list(_nvidia_devices(host))
+    gpus = [
+        {"address": pci_address(device), "device": host.read_optional(f"{_PCI}/{device}/device")}
+        for device, pci_class, is_ours in devices
+        if is_ours and pci_class.startswith(_DISPLAY)
+    ]
     module = "nvidia"
     if "nvidia,tegra264" in compatible:
         platform = "thor"
@@ -59,6 +65,8 @@ def read_gpu_facts(host: Host) -> dict[str, Any]:
         "model": (host.read_optional("/proc/device-tree/model") or "").strip("\0") or product,
         "release": _release(host),
         "gpus": gpus,
+        "gpus_in_vms": sum(pci_class.startswith(_DISPLAY) and not is_ours for _device, pci_class, is_ours in devices),
+        "nvswitches": sum(pci_class.startswith(_NVSWITCH) and is_ours for _device, pci_class, is_ours in devices),
         "unified_memory": platform in ("thor", "spark", "orin"),
         "driver": module,
         "driver_loaded": host.exists(f"/sys/module/{module}"),

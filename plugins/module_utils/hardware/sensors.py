@@ -10,6 +10,7 @@ from typing import Any, Mapping, NamedTuple
 
 from ..kernel.log_lines import pci_address
 from ..system.host import Host
+from .nvidia_smi import NvidiaSmi
 
 ASK_SECONDS = 10
 _DEVFREQ = ("gpu-gpc-0", "17000000.gpu", "17000000.ga10b")
@@ -31,8 +32,7 @@ def _number(text: str | None, unit: float = 1) -> float | None:
 def ask_nvidia_smi(host: Host, *fields: str) -> list[list[str]]:
     if not host.which("nvidia-smi"):
         return []
-    answer = host.run(["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"], ASK_SECONDS)
-    rows = [line.split(", ") for line in answer.stdout.splitlines()]
+    answer, rows = NvidiaSmi(host, ASK_SECONDS).table(*fields)
     return [row for row in rows if len(row) == len(fields)] if answer.status == 0 else []
 
 

@@ -26,7 +26,9 @@ from ..occupancy.gpu_users import Tenants
 from ..occupancy.rank_records import ranks_if_readable
 from ..session.ledger import read_cordon
 from ..system.host import Host
-from .survey import SlowProbes, run_slow_probes, survey_since
+from .sensors.base import SensorOptions
+from .slow_probes import SlowProbes, run_slow_probes
+from .survey import survey_since
 
 BEAT_SECONDS = 5
 # A channel that was cut may never be seen to close.
@@ -68,6 +70,8 @@ class Follower:
         self._allowance, self._allowance_at = float(MAX_INCIDENTS), time.monotonic()
         self._must_read = False
         self._ranks: object = []
+        self._sensors = SensorOptions(**{name: settings[name] for name in SensorOptions._fields if name in settings})
+        self._sensor_jobs: dict[str, Any] = {}
         _in_background(lambda: _keep_scanning(self._tenants))
 
     def begin(self, start: Mapping[str, Any]) -> None:
@@ -86,7 +90,8 @@ class Follower:
 
         def look() -> None:
             try:
-                self._found = run_slow_probes(self._host, before, self._settings["probe_seconds"], store)
+                seconds = self._settings["probe_seconds"]
+                self._found = run_slow_probes(self._host, before, seconds, store, self._sensors, self._sensor_jobs)
             except Exception as error:  # raised again by the main thread
                 self._found = error
             os.write(self._ring, b".")

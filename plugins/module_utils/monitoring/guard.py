@@ -14,6 +14,7 @@ from typing import Any, Iterator, Mapping
 from ..common.constants import GUARD, HARDWARE_KINDS
 from ..common.errors import HostError
 from ..common.log_order import precedes
+from ..kernel.line_context import LineContext
 from ..kernel.live_classifier import LiveClassifier
 from ..kernel.log_lines import Line
 from ..kernel.log_sources import Record, follow_kmsg
@@ -42,7 +43,7 @@ class Guard:
     def __init__(self, host: Host, settings: Mapping[str, Any]) -> None:
         self._host, self._settings = host, settings
         self._classifier = LiveClassifier(settings["xid_classes"], settings["patterns"])
-        self._boot_id = host.boot_id()
+        self._boot_id, self._context = host.boot_id(), LineContext()
         # A restart must not find a fault that has been repaired since.
         self._read_to = _last_fault(host)
         # The scheduler may not have heard of a cordon from before this start.
@@ -53,11 +54,18 @@ class Guard:
 
     def _fault_in(self, record: Record) -> Line | None:
         place = {"boot_id": self._boot_id, "log_time": record.microseconds / 1e6, "sequence": record.sequence}
-        if precedes(place, self._read_to) or not (record.from_kernel or self._settings["trust_user_lines"]):
+        if not (record.from_kernel or self._settings["trust_user_lines"]):
             return None
-        line = self._classifier.classify(record.message)
+        line, at = self._classifier.classify(record.message), record.microseconds / 1e6
         while self._classifier.problems:
             _say(self._classifier.problems.popitem()[1])
+        # A line that has been dealt with still says what a later one means.
+        if line is None:
+            self._context.note(record.message, at)
+            return None
+        line = self._context.judge(line, record.message, at)
+        if precedes(place, self._read_to):
+            return None
         # One contained error blames no machine.
         return line if line and line.kind in HARDWARE_KINDS and line.severity != "contained" else None
 

@@ -1,56 +1,24 @@
 # Copyright (c) The fleethealth authors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""One look at a machine: its log, links and GPUs, with one cursor for all three."""
+"""One look at a machine: its log, links, GPUs and sensors, with one cursor for them all."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Mapping, NamedTuple, Sequence
+from typing import Any, Mapping, Sequence
 
 from ..common.constants import GUARD, HARDWARE_KINDS
 from ..common.log_order import precedes
-from ..hardware.equipment import read_equipment
-from ..hardware.gpu_probe import PROBE_SECONDS, Probe, probe_gpus
-from ..hardware.platforms import read_gpu_facts
-from ..hardware.ports import count_unlogged_flaps, ports_down, read_links, ssh_interfaces, with_lead
+from ..hardware.gpu_probe import PROBE_SECONDS, Probe
+from ..hardware.ports import count_unlogged_flaps, ports_down, read_links, with_lead
 from ..kernel.log_reader import LiveLogState, LogOptions, read_kernel_faults
 from ..occupancy.rank_records import ranks_if_readable
-from ..session.ledger import between_actions, last_repair, read_cordon
-from ..session.markers import read_closure, read_hold, write_markers
-from ..session.other_stores import rivals_of, sign_in
+from ..session.ledger import last_repair, read_cordon
+from ..session.markers import read_closure, read_hold
 from ..system.host import Host
-from ..system.identity import read_identity
-
-
-class SlowProbes(NamedTuple):
-    """The part of a survey that takes time."""
-
-    facts: dict[str, Any]
-    probe: Probe
-    equipment: dict[str, Any]
-    rivals: list[str]
-    ssh_interfaces: list[str]
-    # The machine's uptime when the probe began.
-    probed_at: float | None = None
-    identity: Mapping[str, Any] | None = None
-
-
-def run_slow_probes(
-    host: Host, before: Mapping[str, Any], probe_seconds: float, store: Mapping[str, Any] | None
-) -> SlowProbes:
-    identity = read_identity(host)
-    if store and store.get("description"):
-        sign_in(host, store["id"], store["description"], store.get("key"))
-        write_markers(host, store, identity)
-    rivals = rivals_of(host, store["id"], store.get("key")) if store else []
-    facts, same_boot = read_gpu_facts(host), before.get("boot_id") == host.boot_id()
-    # A probe holds the GPU, which would make the driver refuse a reset.
-    with between_actions(host) as may_probe:
-        probed_at = host.uptime()
-        probe = probe_gpus(host, facts, before, same_boot, probe_seconds) if may_probe else Probe([], [], {})
-        is_sound = may_probe and not (probe.findings or probe.problems)
-        equipment = read_equipment(host, facts, probe_seconds if is_sound else 0)
-    return SlowProbes(facts, probe, equipment, rivals, ssh_interfaces(host), probed_at, identity)
+from .sensors.base import SensorOptions
+from .sensors.network import rdma_links
+from .slow_probes import SlowProbes, run_slow_probes
 
 
 def take_survey(
@@ -60,9 +28,11 @@ def take_survey(
     interfaces: Sequence[str] = (),
     probe_seconds: float = PROBE_SECONDS,
     store: Mapping[str, Any] | None = None,
+    sensors: SensorOptions | None = None,
 ) -> dict[str, Any]:
     """Ages in the result are seconds before the moment of return."""
-    return survey_since(host, cursor, options, interfaces, run_slow_probes(host, cursor or {}, probe_seconds, store))
+    probes = run_slow_probes(host, cursor or {}, probe_seconds, store, sensors)
+    return survey_since(host, cursor, options, interfaces, probes)
 
 
 def survey_since(
@@ -114,7 +84,12 @@ def survey_since(
         before.get("carriers", {}) if same_boot else {},
         before.get("counted_at", before.get("uptime")),
     )
-    unlogged, tally = ({}, with_lead(carriers, logged)) if is_interim else count_unlogged_flaps(links, logged, carriers)
+    # An RDMA port that no interface stands for is a link of its own.
+    rdma_ports = surroundings.readings.get("rdma")
+    rdma = rdma_links(rdma_ports or {}, [link["name"] for link in links if link["enabled"]], interfaces)
+    unlogged, tally = (
+        ({}, with_lead(carriers, logged)) if is_interim else count_unlogged_flaps([*links, *rdma], logged, carriers)
+    )
     for name, count in unlogged.items():
         signal = {"id": f"{boot_id}:carrier:{name}:{tally[name]['ups']}", "kind": "link_flap", "interface": name}
         text = f"the carrier counter of {name} rose by {count}, with no line in the log"
@@ -129,14 +104,17 @@ def survey_since(
         signal["flap_ages"] = [age + elapsed for age in signal.get("flap_ages", ())]
 
     had_carrier = (link["name"] for link in links if link["carrier_up_count"] or link["name"] in interfaces)
-    in_use = sorted({*had_carrier, *(before.get("ports_in_use", ()) if same_boot else ())})
-    absent = [name for name in interfaces if name not in in_use]
+    named_rdma = (link["name"] for link in rdma if link["name"] in interfaces)
+    in_use = sorted({*had_carrier, *named_rdma, *(before.get("ports_in_use", ()) if same_boot else ())})
+    unread = {name for name in (*interfaces, *in_use) if "/" in name and rdma_ports is None}
+    absent = [name for name in interfaces if name not in in_use and name not in unread]
     # A Spark's uncabled ConnectX-7 leaves the bus by design.
     may_vanish = host.exists("/etc/nvidia/cx7-hotplug-enabled")
     if absent and not may_vanish:
         problems.append(f"there is no interface {', '.join(absent)}; check the NIC, or correct fleethealth_links")
     gpus = before.get("gpus", []) if is_interim else [gpu["address"] for gpu in facts["gpus"]]
     counts = {"carriers": tally, "ecc_counts": ecc_counts, "counted_at": counted_at if is_interim else uptime}
+    sensor_state = before.get("sensors", {}) if is_interim else surroundings.sensor_state
     identity = dict(surroundings.identity or {}, boot_id=boot_id)
     return {
         "boot_id": boot_id,
@@ -149,12 +127,16 @@ def survey_since(
         "gaps": log["gaps"],
         "problems": problems,
         "links": links,
-        "ports_down": ports_down(links, in_use, may_vanish),
+        "ports_down": ports_down([*links, *rdma], [name for name in in_use if name not in unread], may_vanish),
         "ssh_interfaces": surroundings.ssh_interfaces,
         "rivals": surroundings.rivals,
         "ranks": ranks,
         "gpu": facts,
         "gpu_uuids": surroundings.probe.uuids or {},
         "equipment": surroundings.equipment,
-        "cursor": dict(log["cursor"], uptime=uptime, ports_in_use=in_use, gpus=gpus, **counts),
+        # An interim reading has none, or one bad reading would count as several.
+        "readings": {} if is_interim else surroundings.readings,
+        "sensor_errors": {} if is_interim else surroundings.sensor_errors,
+        "unwatched": surroundings.unwatched,
+        "cursor": dict(log["cursor"], uptime=uptime, ports_in_use=in_use, gpus=gpus, sensors=sensor_state, **counts),
     }

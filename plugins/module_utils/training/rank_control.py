@@ -19,6 +19,7 @@ import time
 from typing import Any, Callable, Mapping, Sequence
 
 from ..common.errors import HostError
+from ..hardware.nvidia_smi import NvidiaSmi
 from ..hardware.platforms import read_gpu_facts
 from ..hardware.ports import read_links, with_lower
 from ..occupancy.rank_records import LOCK, OUTPUT, STARTED, STOP, Rank, epochs_of, running_ranks
@@ -112,10 +113,10 @@ def _require_free(host: Host, daemons: Sequence[str]) -> None:
 
 def _model(host: Host, facts: Mapping[str, Any]) -> str:
     if facts["platform"] != "orin" and host.which("nvidia-smi"):
-        named = host.run(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], 30)
+        named, rows = NvidiaSmi(host, 30).table("name")
         if named.status != 0:
             raise HostError(named.describe("nvidia-smi"))
-        return ", ".join(sorted(set(named.stdout.strip().splitlines())))
+        return ", ".join(sorted({", ".join(row) for row in rows if row}))
     return str(facts["model"] or facts["platform"])
 
 

@@ -87,7 +87,7 @@ argument_specs:
         description: Xid numbers, each with the kind that it is to have.
       fleethealth_patterns:
         type: raw
-        description: More lines to recognise, each with a C(pattern) and a C(kind).
+        description: More lines to recognise, each with a C(pattern) and a C(kind), and for a C(host_fault) a C(cause).
       fleethealth_trust_user_lines:
         type: bool
         description: Count lines that user space wrote into the kernel log, for drills.

@@ -59,7 +59,7 @@ argument_specs:
         description: Xid numbers, each with the kind that it is to have.
       fleethealth_patterns:
         type: raw
-        description: More lines to recognise, each with a C(pattern) and a C(kind).
+        description: More lines to recognise, each with a C(pattern) and a C(kind), and for a C(host_fault) a C(cause).
       fleethealth_trust_user_lines:
         type: bool
         description: Count lines that user space wrote into the kernel log, for drills.
@@ -72,6 +72,18 @@ argument_specs:
       fleethealth_probe_seconds:
         type: float
         description: How long nvidia-smi may take in a survey. 0 leaves it out.
+      fleethealth_required_services:
+        type: raw
+        description: systemd units that must be active, like C(kubelet).
+      fleethealth_checks:
+        type: raw
+        description: Your own checks, each a name and a command.
+      fleethealth_skip_sensors:
+        type: raw
+        description: Sensors that are not to be read.
+      fleethealth_slow_sensor_seconds:
+        type: float
+        description: How often the BMC, your checks and the other slow sensors are read.
       fleethealth_survey_limit_seconds:
         type: float
         description: How long the host's survey may take. After that it counts as silent.

@@ -11,6 +11,10 @@
     incident_seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_incident_seconds') }}"
     app_incident_seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_app_incident_seconds') }}"
     probe_seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_probe_seconds') }}"
+    required_services: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_required_services') }}"
+    checks: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_checks') }}"
+    skip_sensors: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_skip_sensors') }}"
+    slow_sensor_seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_slow_sensor_seconds') }}"
     host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
   timeout: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_survey_limit_seconds') | round(0, 'ceil') | int }}"
   register: survey_result

@@ -10,7 +10,8 @@ from fleethealth.cli.options import GetOptions, ansible_options, json_option, st
 from fleethealth.cli.state import existing_store
 from fleethealth.control.ansible.inventory import Inventory, load_inventory
 from fleethealth.control.decisions import decide, decision_now
-from fleethealth.core.people import Person
+from fleethealth.core.model import Journal
+from fleethealth.core.people import LossError, Person
 from fleethealth.notifications.dispatcher import Dispatcher
 from fleethealth.store.database import Store
 from fleethealth.text import printable
@@ -28,19 +29,44 @@ def _update_marker(ansible: GetOptions, inventory: Inventory | None, host: str, 
     )
 
 
+def _survey(ansible: GetOptions, inventory: Inventory, host: str) -> None:
+    from fleethealth.cli.run import start_pass
+
+    _controller, one_pass = start_pass(ansible(), replace(inventory, selected=[host]), lambda _: None, lambda _: None)
+    one_pass.run(repair=False)
+
+
 def _command(name: str, description: str, act: Callable[..., str], takes_host: bool = True) -> click.Command:
     def decide_now(
-        ansible: GetOptions, state: str | None, as_json: bool, reason: str, host: str | None = None, later: bool = False
+        ansible: GetOptions,
+        state: str | None,
+        as_json: bool,
+        reason: str,
+        host: str | None = None,
+        later: bool = False,
+        **flags: bool,
     ) -> None:
         names_inventory = any(argument.startswith("--inventory") for argument in ansible().arguments)
         inventory = load_inventory(ansible(), state) if names_inventory or not state else None
         store = Store.open(inventory.configuration.state) if inventory else existing_store(str(state))
-        decision = decision_now(reason)
         policy = inventory.configuration.policy if inventory else None
         channels = inventory.configuration.channels if inventory else None
-        answer, journal = decide(
-            store, policy, decision, lambda person: act(person, *([host] if takes_host else [])), channels
-        )
+
+        def record() -> tuple[str, Journal]:
+            named = [host] if takes_host else []
+            return decide(store, policy, decision_now(reason), lambda person: act(person, *named, **flags), channels)
+
+        can_survey = inventory is not None and host in inventory.selected and not later
+        # What is accepted, or refused, is what the machine has now: it may have been mended since its last survey.
+        if inventory and can_survey and flags.get("accept_loss"):
+            _survey(ansible, inventory, str(host))
+        try:
+            answer, journal = record()
+        except LossError:
+            if not (inventory and can_survey):
+                raise
+            _survey(ansible, inventory, str(host))
+            answer, journal = record()
         # Lifting a hold only hands the machine back; it asks for nothing to be done to it now.
         asks_for_work = name == "repair" or any(event.details.get("dismissed") for event in journal)
         if inventory and host in inventory.selected and asks_for_work and not later:
@@ -62,6 +88,9 @@ def _command(name: str, description: str, act: Callable[..., str], takes_host: b
                 click.echo(printable(warning), err=True)
 
     command = ansible_options(state_option(json_option(decide_now)))
+    if name == "release":
+        accepts = "Take what it has now, such as 7 of its 8 GPUs, for what it should have."
+        command = click.option("--accept-loss", is_flag=True, help=accepts)(command)
     if name in _STARTS_WORK:
         command = click.option("--later", is_flag=True, help="Only record it, and leave the work to the next run.")(
             command
@@ -74,7 +103,7 @@ hold = _command("hold", "Keep all hands off a machine. It is still surveyed and 
 release = _command(
     "release",
     "Lift a machine's hold; or else dismiss its verdict, with a burn-in first if it was quarantined or retired, "
-    "or bears a cordon that this store does not know.",
+    "or bears a cordon that this store does not know; or else dismiss its tickets.",
     Person.release,
 )
 repair = _command("repair", "Repair a machine that no rule has blamed, within the budget.", Person.repair)

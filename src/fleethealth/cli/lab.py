@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import re
@@ -13,13 +14,15 @@ from fleethealth.cli.parse import open_log
 from fleethealth.errors import InputError
 from fleethealth.lab.boards import BOARDS
 from fleethealth.lab.demo import play_demo
+from fleethealth.lab.faults import FAULTS
 from fleethealth.lab.lab import Lab
-from fleethealth.lab.machine import BREAKAGES
+from fleethealth.lab.machine import BREAKAGES, Machine
 from fleethealth.logfiles.reader import LogReader
 from fleethealth.text import counted
 
 _NOTIFIER = "nvgpu: 17000000.gpu nvgpu_set_err_notifier_locked:143  [ERR]  error notifier set to 31 for ch 507"
-_BREAKAGES_HELP = "; ".join(f"{part}: {effect}" for part, effect in BREAKAGES.items()) + "."
+_PARTS = {**BREAKAGES, **{name: fault.effect for name, fault in FAULTS.items()}}
+_PARTS_HELP = "\b\nEach PART of --break:\n" + "\n".join(f"  {part:<24} {effect}" for part, effect in _PARTS.items())
 
 folder_argument = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
 
@@ -33,27 +36,39 @@ def lab() -> None:
 @folder_argument
 @click.option("--hosts", type=click.IntRange(1, 250), help="This many servers, node-1 and up, not the eight boards.")
 @click.option("--board", "boards", multiple=True, type=click.Choice(list(BOARDS)), help="One, or --hosts, of each.")
-def up(folder: Path, hosts: int | None, boards: tuple[str, ...]) -> None:
+@click.option("--gpus", type=click.IntRange(1, 16), help="Each server has this many GPUs, joined by an NVSwitch.")
+def up(folder: Path, hosts: int | None, boards: tuple[str, ...], gpus: int | None) -> None:
     """Start a lab, and write DIR/inventory."""
     started = Lab(folder)
-    started.up(hosts, boards)
+    started.up(hosts, boards, gpus)
     click.echo(
         f"Started {counted(len(started.layout()), 'machine')} with emulated hardware, in {folder / 'inventory'}."
     )
 
 
-@lab.command()
+def _require_can_have(machine: Machine, part: str) -> None:
+    fault = FAULTS.get(part)
+    if fault and fault.boards and machine.board not in [BOARDS[name] for name in fault.boards]:
+        raise InputError(f"{machine.name} cannot have {part}; that needs the board {' or '.join(fault.boards)}")
+    with machine.hardware() as hardware:
+        if fault and fault.needs_nvlink and machine.gpus(hardware).fitted < 2:
+            raise InputError(f"{machine.name} has one GPU, so it cannot have {part}; make a lab with --gpus 8")
+
+
+@lab.command(epilog=_PARTS_HELP)
 @folder_argument
 @click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
 @click.option("--line", "lines", multiple=True, metavar="TEXT", help="A kernel message.")
 @click.option("--file", metavar="LOG", help="The kernel messages of a saved log, all logged now.")
-@click.option("--job", metavar="NAME", help="The messages come from a process of this job, which holds the GPU.")
+@click.option(
+    "--job", metavar="NAME", help="A process of this job starts and loads the GPU. The messages come from it."
+)
 @click.option("--service", metavar="NAME", help="An enabled systemd service of this name starts, and holds the GPU.")
 @click.option("--flap", is_flag=True, help="The link goes down and comes back.")
 @click.option("--silence", is_flag=True, help="The machine stops answering.")
 @click.option("--restore", is_flag=True, help="It answers again.")
 @click.option("--break-gpu", type=click.IntRange(0), metavar="N", help="Wrong answers until N more repairs have run.")
-@click.option("--break", "parts", multiple=True, type=click.Choice(list(BREAKAGES)), help=_BREAKAGES_HELP)
+@click.option("--break", "parts", multiple=True, type=click.Choice(list(_PARTS)), metavar="PART", help="See below.")
 @click.option("--mend", is_flag=True, help="What --break broke works again.")
 def inject(
     folder: Path,
@@ -81,7 +96,7 @@ def inject(
                 messages += reader.messages(log_file)
         except InputError as error:
             raise InputError(f"{file}: {error}") from error
-    if (job or lines or file) and not messages:
+    if (lines or file or (job and not parts)) and not messages:
         raise InputError("there is no kernel message to inject; give one by --line or --file")
     if not (messages or service or flap or silence or restore or parts or mend or break_gpu is not None) or (
         silence and restore
@@ -93,6 +108,8 @@ def inject(
     faults = [line for line in map(Classifier().classify, messages) if line and line.kind == "app_fault"]
     if job and faults and not any(line.xid or "notifier" in text for line in faults for text in messages):
         messages.append(_NOTIFIER)  # the one line in which nvgpu names who faulted
+    for machine, part in itertools.product(machines, parts):
+        _require_can_have(machine, part)
     for machine in machines:
         machine.fault_in_job(job, messages) if job else machine.log(messages)
         if service:
@@ -104,9 +121,10 @@ def inject(
             machine.silent_flag.touch()
         if restore:
             machine.silent_flag.unlink(missing_ok=True)
-        with machine.hardware() as hardware:
-            hardware["broken"] = [*([] if mend else hardware["broken"]), *parts]
-            if break_gpu is not None:
+        if parts or mend:
+            machine.break_parts(parts, mend)
+        if break_gpu is not None:
+            with machine.hardware() as hardware:
                 hardware["repairs_needed"] = break_gpu
 
 

@@ -22,7 +22,7 @@ def replay(ansible: GetOptions, state: str | None, as_json: bool) -> None:
     inventory = load_inventory(ansible(), state)
     store = existing_store(inventory.configuration.state)
     history = list(store.events(types=("verdict", "transition", "decision")))
-    verdicts = compare(store.batches(), history, inventory.configuration.policy)
+    verdicts = compare(store.batches(), history, inventory.configuration.policy, store.kept_samples())
     if ansible().limit:
         verdicts = [verdict for verdict in verdicts if verdict["subject"] in inventory.selected]
     changed = [verdict for verdict in verdicts if verdict["change"] != "none"]

@@ -19,6 +19,7 @@ from fleethealth.core.model import (
     Kind,
     Outcome,
     Result,
+    Sample,
     Signal,
     Survey,
     SurveyStatus,
@@ -83,6 +84,16 @@ def _unable(look: SurveyStatus, settings: HostSettings) -> dict[Action, str]:
     return unable
 
 
+def samples_from(
+    result: Mapping[str, Any], at: float, boot_id: str | None = None, uptime: float | None = None
+) -> dict[str, Sample]:
+    """By sensor, from a reply that has been checked."""
+    samples = {sensor: Sample(at, parts, boot_id, uptime) for sensor, parts in result.get("readings", {}).items()}
+    for sensor, error in result.get("sensor_errors", {}).items():
+        samples[sensor] = Sample(at, {}, boot_id, uptime, error[:400])
+    return samples
+
+
 def survey_from(
     machine: str, result: Mapping[str, Any], since: dict[str, Any] | None, started_at: float, policy: Policy
 ) -> Survey:
@@ -115,9 +126,11 @@ def survey_from(
             is_old = found["last_age"] > policy.fleet.first_contact_seconds and not found.get("live")
             # No reset gives a GPU its spare rows back.
             still_true = signal.kind in HARDWARE_KINDS and signal.severity == "permanent"
+            still_true |= signal.kind is Kind.SETUP_ERROR  # a driver that could not start says so once
             signal.is_history = bool(found.get("earlier_boot") or found.get("repaired")) or (is_old and not still_true)
     ranks = [RankReport(**each) for each in result["ranks"]] if result.get("ranks") is not None else None
-    return Survey(machine, started_at, look, signals, list(result["gaps"]), since, result["cursor"], ranks)
+    samples = samples_from(result, received_at, look.boot_id, look.uptime)
+    return Survey(machine, started_at, look, signals, list(result["gaps"]), since, result["cursor"], ranks, samples)
 
 
 def outcome_from(result: Mapping[str, Any]) -> Outcome:

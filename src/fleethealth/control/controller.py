@@ -15,7 +15,7 @@ from fleethealth.control import answers, job_orders, tickets
 from fleethealth.control.configuration import Configuration
 from fleethealth.control.overview import overview
 from fleethealth.core.engine import Driver, Engine
-from fleethealth.core.model import Event, Fleet, Machine, Outcome, Signal, State, Step, Survey
+from fleethealth.core.model import Event, Fleet, Machine, Outcome, Sample, Signal, State, Step, Survey
 from fleethealth.core.model.jobs import JobOrder, JobState
 from fleethealth.core.plan import plan
 from fleethealth.core.views.spans import traceparent
@@ -194,6 +194,15 @@ class Controller:
                             now, None, f"{dropped} messages that could not be delivered were given up"
                         )
                 fleet.cleared_out_at = now
+
+    def take_samples(self, samples: Mapping[str, Mapping[str, Sample]]) -> None:
+        """Those that were read from outside the machines. They are by machine, and then by sensor."""
+        with self._engine() as (engine, _records):
+            engine.fleet.load(samples)
+            machines = engine.fleet.machines
+            engine.judge_samples(
+                {name: each for name, each in samples.items() if machines[name].is_expected}, self._clock()
+            )
 
     def advance(self) -> list[Step]:
         with self._engine() as (engine, _records):

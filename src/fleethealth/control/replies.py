@@ -10,11 +10,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.log_settings import HOST_FAULT_CAUSES
 from fleethealth.core.model import Kind
 
 MAX_DEPTH = 20
 MAX_VALUES = 500_000
 MAX_CHARACTERS = 16 << 20
+MAX_SENSORS = 64
 MAX_NUMBER = 2**64
 MAX_SECONDS = 100 * 365 * 86400
 # PostgreSQL refuses NUL, and UTF-8 has no lone surrogates.
@@ -52,6 +54,8 @@ class _Signal(_Part):
     count: Count = 1
     xid: int | None = None
     xids: list[int] = []
+    sxids: list[int] = []
+    consequence: bool = False
     gpu: Name | None = None
     pid: int | None = None
     process: str | None = None
@@ -75,9 +79,11 @@ class _Signal(_Part):
     repaired: bool = False
 
     @model_validator(mode="after")
-    def _job_has_a_source(self) -> Self:
+    def _is_whole(self) -> Self:
         if self.job and "job_source" not in self.model_fields_set:
             raise ValueError("job comes without job_source")
+        if self.kind is Kind.HOST_FAULT and self.cause not in HOST_FAULT_CAUSES:
+            raise ValueError("host_fault comes without its cause")
         return self
 
 
@@ -88,6 +94,7 @@ class _Gpu(_Part):
 class _GpuFacts(_Part):
     platform: Name
     gpus: list[_Gpu]
+    gpus_in_vms: Count = 0
 
 
 class _Equipment(_Part):
@@ -95,6 +102,8 @@ class _Equipment(_Part):
     fabric_manager: bool = False
     ethernet: dict[str, float] = {}
     infiniband: dict[str, float] = {}
+    nvlinks_wired: Count = 0
+    has_nvswitch: bool = False
 
 
 class _Cursor(_Part):
@@ -110,6 +119,7 @@ class _Cursor(_Part):
     ecc_counts: dict[str, Any] = {}
     ports_in_use: list[str] = []
     gpus: list[str] = []
+    sensors: dict[str, dict[str, Any]] = {}
 
 
 class _Identity(_Part):
@@ -141,7 +151,13 @@ class _Rank(_ClosedPart):
     seconds: float | None = None
 
 
-class _Survey(_Part):
+class _Readings(_Part):
+    # By sensor, part and name.
+    readings: Annotated[dict[Name, dict[Name, dict[Name, float | Name]]], Field(max_length=MAX_SENSORS)] = {}
+    sensor_errors: Annotated[dict[Name, str], Field(max_length=MAX_SENSORS)] = {}
+
+
+class _Survey(_Readings):
     received_at: float
     boot_id: Name
     first_contact: bool
@@ -286,6 +302,10 @@ def _checked(reply: object, model: type[_Part], key_of_success: str) -> dict[str
 
 def checked_survey(reply: object) -> dict[str, Any]:
     return _checked(reply, _Survey, "received_at")
+
+
+def checked_readings(reply: object) -> dict[str, Any]:
+    return _checked(reply, _Readings, "readings")
 
 
 def checked_outcome(reply: object) -> dict[str, Any]:

@@ -6,7 +6,7 @@ looks again only at those for which something has happened.
 
 import heapq
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from fleethealth.core.jobs.keeper import JobKeeper, stale_copies, take_reports
@@ -18,6 +18,7 @@ from fleethealth.core.model import (
     Journal,
     Machine,
     Outcome,
+    Sample,
     Signal,
     State,
     Step,
@@ -97,6 +98,11 @@ class Engine:
     def judge(self, signals: list[Signal], now: float) -> None:
         """For signals that come with no survey."""
         self._observer.judge(signals, now)
+
+    def judge_samples(self, samples: Mapping[str, Mapping[str, Sample]], now: float) -> None:
+        """For samples that come with no survey. They are by machine, and then by sensor."""
+        self.fleet.load(samples)
+        self._observer.judge_samples(samples, now)
 
     def reconsider(self, name: str) -> None:
         """Call this after changing a machine's record from outside, as a person's decision does."""

@@ -1,5 +1,6 @@
 """A person's decisions. Each is journalled with who and why, and needs no inventory."""
 
+from fleethealth.core.checks import CHECKS
 from fleethealth.core.jobs.keeper import move_job, stop_job
 from fleethealth.core.model import (
     RELEASE,
@@ -12,14 +13,24 @@ from fleethealth.core.model import (
     LogPosition,
     Machine,
     Operation,
+    Response,
     State,
 )
 from fleethealth.core.model.jobs import JOB_ENDS, Job, JobSpec, JobState
 from fleethealth.core.model.transitions import UNTOUCHED, clear_conditions, end_operation, move, raise_condition
 from fleethealth.core.operations.obstacles import obstacle, unknown_cordon
+from fleethealth.core.rules import baseline
 from fleethealth.errors import InputError
 
 RELEASED_HOLDS_KEPT = 10
+
+
+class LossError(InputError):
+    """A machine is to be released that has less than it should."""
+
+
+def _is_loss(condition: Condition) -> bool:
+    return condition.is_of_a_check and condition.code in CHECKS and CHECKS[condition.code].is_loss
 
 
 def _lift_hold(machine: Machine) -> None:
@@ -150,39 +161,73 @@ class Person:
             raise_condition(machine.conditions, verdict, self._journal, self._now)
         return f"{name} is to be repaired, within its mode, its windows and the budget."
 
-    def release(self, name: str) -> str:
-        """Lifts one thing: a hold if there is one, else the verdict."""
+    def release(self, name: str, accept_loss: bool = False) -> str:
+        """Lifts one thing: a hold if there is one, else the verdict, else the tickets."""
         machine = self._machine(name)
         if machine.hold:
             self._note("release", name)
             for each in (name, *machine.other_names):
                 _lift_hold(self._fleet.machines[each])
             stands = " Its verdict stands; release it again to dismiss that." if machine.verdict else ""
-            return f"{name} is no longer held.{stands}"
+            return f"{name} is no longer held.{stands}" + " Release it again to accept its loss." * accept_loss
         cordon = unknown_cordon(machine)
-        if machine.verdict is None and machine.state is not State.RETIRED and not (cordon or machine.is_replaced):
+        is_out = bool(machine.verdict or cordon) or machine.state is State.RETIRED or machine.is_replaced
+        losses = baseline.losses(machine) or [
+            each.reason for each in machine.conditions if _is_loss(each) and not is_out
+        ]
+        if losses and not accept_loss:
+            raise LossError(
+                f"{name} is not released, since at its last survey {' and '.join(losses[:3])}; "
+                "mend that, or accept it with --accept-loss (to the playbook, -e accept_loss=true)"
+            )
+        if not (is_out or losses or any(each.is_machine_ticket for each in machine.conditions)):
             raise InputError(f"{name} has no hold and no verdict, so there is nothing to release")
         warning = _unfinished_rung(machine)
-        self._idle(machine)
+        if is_out:
+            self._idle(machine)
         self._note("release", name, dismissed=True)
         self._fleet.evidence.close(name)
-        machine.expected_gpus, machine.equipment, machine.capped = 0, {}, False
+        machine.capped, machine.streaks = False, {}
+        if accept_loss:
+            self._accept_losses(machine)
+            warning += f" It is accepted that {' and '.join(losses[:3])}." if losses else ""
+        if not is_out:
+            return self._dismiss_tickets(machine) + warning
         if machine.is_replaced and machine.look:
             machine.identity, machine.is_replaced = machine.look.identity, False
+            self._clear(machine, f"released by {self._decision}")
+            baseline.forget(machine)
         if machine.state in UNTOUCHED and not (cordon or (machine.operation and not machine.operation.has_rungs)):
             # The person has seen only what was surveyed, and no burn-in will follow.
             look = machine.look
             machine.treated = LogPosition.of(look, look.at) if look else None
-            self._clear(machine, f"dismissed by {self._decision}")
-            return f"The verdict on {name} is dismissed."
+            self._dismiss(machine, f"dismissed by {self._decision}")
+            return f"The verdict on {name} is dismissed.{warning}"
         self._test_again(machine, cordon)
         return f"{name} returns to service if it passes a burn-in.{warning}"
+
+    def _accept_losses(self, machine: Machine) -> None:
+        baseline.accept_losses(machine)
+        reason = f"accepted by {self._decision}"
+        clear_conditions(machine.conditions, filter(_is_loss, machine.conditions), reason, self._journal, self._now)
+
+    def _dismiss(self, machine: Machine, reason: str) -> None:
+        """A check's ticket is about something else, such as a fan, and would only be paged again."""
+        kept = (Response.NOTE, Response.TICKET)
+        ended = (each for each in machine.conditions if not (each.is_of_a_check and each.response in kept))
+        clear_conditions(machine.conditions, ended, reason, self._journal, self._now)
+
+    def _dismiss_tickets(self, machine: Machine) -> str:
+        tickets = [each for each in machine.conditions if each.response is Response.TICKET]
+        clear_conditions(machine.conditions, tickets, f"dismissed by {self._decision}", self._journal, self._now)
+        returns = " What its sensors still find will come back." if any(each.sensor for each in tickets) else ""
+        return f"{machine.name} has no ticket now.{returns}"
 
     def _test_again(self, machine: Machine, cordon: Cordon | None) -> None:
         reason = f"released by {self._decision}"
         takes_over = cordon.owner if cordon else machine.operation.takes_over if machine.operation else None
         end_operation(machine, "released", reason, self._journal, self._now)
-        self._clear(machine, reason)
+        self._dismiss(machine, reason)
         untested = Condition(self._now, "machine", machine.name, "person", reason, code="untested")
         raise_condition(machine.conditions, untested, self._journal, self._now)
         # The person has seen only what was surveyed. A retired machine was not, for however long.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from fleethealth.core.checks import CHECKS
 from fleethealth.core.model import (
     Event,
     Fleet,
@@ -13,6 +14,7 @@ from fleethealth.core.model import (
     Severity,
     Signal,
     State,
+    WaitReason,
     rule_named,
 )
 from fleethealth.core.operations.obstacles import obstacle
@@ -40,11 +42,15 @@ def _what_next(machine: Machine, fleet: Fleet) -> str:
     if found := obstacle(machine):
         return f"Nothing by itself: {found.fix}."
     if machine.state is State.QUARANTINED or not (operation or machine.verdict):
+        if not machine.verdict and any(each.is_machine_ticket for each in machine.conditions):
+            return "It stays in service. Each ticket ends by itself once its cause has gone."
         return "Nothing by itself." if machine.verdict else "Nothing. No rule blames it."
     if fleet.pause:
         return f"Nothing, until `fleethealth resume` ends the pause by {fleet.pause}."
     if operation is None:
         return "It stays in service, until its mode and the cordon cap allow a cordon."
+    if operation.wait and operation.wait.reason is WaitReason.NO_REPAIR:
+        return "It stays cordoned, and is not drained, until its condition ends or it is released."
     if machine.claim:
         return (
             f"Its {machine.claim.step.action} is running, and has until {date_and_time(machine.claim.step.deadline)}."
@@ -52,6 +58,20 @@ def _what_next(machine: Machine, fleet: Fleet) -> str:
     is_test = operation.goal is Goal.DRAIN and not operation.has_rungs
     coming = "it is drained and tested" if is_test else _COMING[operation.goal]
     return f"It waits: {operation.wait}. After that {coming}." if operation.wait else f"In the next pass {coming}."
+
+
+def _last_memory(machine: Machine) -> dict[str, Any] | None:
+    """The last reading before it went silent, or else before its last boot. A board that freezes logs nothing."""
+    sample = machine.samples.get("memory") if machine.silence else machine.memory_before_boot
+    if sample is None or not sample.parts.get(""):
+        return None
+    return {"at": sample.at, "before": "it went silent" if machine.silence else "its last boot", **sample.parts[""]}
+
+
+def _memory_lines(memory: Mapping[str, Any]) -> list[str]:
+    text = f"{memory.get('available_mib')} of {memory.get('total_mib')} MiB available"
+    text += f", all tasks stalled {memory['stalled_percent']}% of that minute" if "stalled_percent" in memory else ""
+    return ["", f"Memory before {memory['before']}", f"  {date_and_time(memory['at'])}  {text}"]
 
 
 def explain(
@@ -70,6 +90,8 @@ def explain(
         steps += [] if event.type in ("signal", "condition") else [event]
     concerning = (machine.name, None, *machine.links)
     pages = [each for each in fleet.alerts.values() if each.subject in concerning and each.severity is Severity.PAGE]
+    pages = [each for each in pages if each.kind != "condition"]
+    codes = dict.fromkeys(each["code"] for each in shown.get("conditions", ()) if each["code"] in CHECKS)
     own = [each for each in pages if each.subject or machine.verdict]
     kinds = [each for each in own if each.kind != "machine" or len(own) == 1]
     return {
@@ -83,9 +105,11 @@ def explain(
         "steps": [event.as_json() for event in steps[-STEPS_SHOWN:]],
         "history": [{key: value for key, value in asdict(each).items() if key != "attempts"} for each in history],
         "next": _what_next(machine, fleet),
+        "memory": _last_memory(machine),
+        "readings": {sensor: sample.parts for sensor, sample in machine.samples.items() if sample.parts},
         "advice": [
-            (f"{each.subject} is blamed. " if each.kind == "link" else "") + advice(each.kind, each.subject)
-            for each in kinds
+            *(f"{it.subject} is blamed. " * (it.kind == "link") + advice(it.kind, it.subject) for it in kinds),
+            *(f"{code}: {advice('condition', machine.name, code)}" for code in codes),
         ],
     }
 
@@ -109,6 +133,7 @@ def explanation_lines(story: Mapping[str, Any], now: float) -> list[str]:
         excuse = f" ({signal['excuse']})" if signal["excuse"] else ""
         lines += [f"  {date_and_time(signal['at'])}  {signal['summary']}{excuse}"]
         lines += [f"      {line}" for line in signal["lines"][:3]]
+    lines += _memory_lines(story["memory"]) if story.get("memory") else []
     lines += ["", "Steps"] if story["steps"] else []
     lines += [f"  {event_line(Event(step['at'], step['type'], step), date_and_time, False)}" for step in story["steps"]]
     lines += ["", "History"] if story.get("history") else []

@@ -33,7 +33,8 @@ def event_line(event: Event, show_time: Callable[[float], str], with_subject: bo
             text += f": {reason}"
     elif event.type == "verdict":
         blamed = "in shadow, blamed" if details.get("shadow") else "BLAMED"
-        text = f"{blamed} by {details['rule']} ({details['blames']}): {reason}"
+        what = f"{details['code']}, {details['response']}" if "code" in details else details["blames"]
+        text = f"{blamed} by {details['rule']} ({what}): {reason}"
     elif event.type == "condition":
         part = f" on {details['component']}" if details.get("component") else ""
         text = f"  {details['code']}{part} {details['status']}: {reason}"

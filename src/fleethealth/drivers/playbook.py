@@ -110,7 +110,7 @@ class Play:
         }
         return {"changed": False, "status": status, "summary": summary}
 
-    def decide(self, decision: str, reason: str) -> dict[str, Any]:
+    def decide(self, decision: str, reason: str, accept_loss: bool = False) -> dict[str, Any]:
         """For each host of the play, or once for the fleet."""
         if self._vanishes:
             raise InputError(f"the decision would be lost, since {_VANISHING}")
@@ -119,7 +119,8 @@ class Play:
         subjects = [[]] if decision in ("pause", "resume") else [[name] for name in self._pass["machines"]]
 
         def act(person: Person) -> str:
-            return " ".join(getattr(person, decision)(*subject) for subject in subjects)
+            flags = {"accept_loss": accept_loss} if decision == "release" else {}
+            return " ".join(getattr(person, decision)(*subject, **flags) for subject in subjects)
 
         if not subjects:
             raise InputError("none of the hosts that were named is a machine of the fleet")

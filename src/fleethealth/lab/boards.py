@@ -24,6 +24,12 @@ class Board(NamedTuple):
     flash_name: str | None = None
     recovery_id: str | None = None
     has_debug_port: bool = False
+    # A server's is InfiniBand, with no interface. A Spark's is RoCE, on `interface`.
+    rdma_device: str | None = None
+
+    @property
+    def is_server(self) -> bool:
+        return self.reset_refusal is None
 
 
 _RM_MODULES = {"nvidia": ["nvidia_modeset", "nvidia_uvm"], "nvidia_modeset": [], "nvidia_uvm": []}
@@ -73,6 +79,7 @@ BOARDS = {
         {**_DESKTOP, **_PERSISTENCE},
         _NOT_SUPPORTED,
         persistence=True,
+        rdma_device="rocep1s0f0",
     ),
     "orin": Board(
         "Orin (nvgpu)",
@@ -103,6 +110,7 @@ BOARDS = {
         {"/sys/class/dmi/id/product_name": "GPU server\n", **_RM_VERSION},
         {**_PERSISTENCE, "nvidia-dcgm.service": "nv-hostengine"},
         persistence=True,
+        rdma_device="mlx5_0",
     ),
 }
 

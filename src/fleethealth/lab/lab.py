@@ -91,15 +91,19 @@ class Lab:
                 return int(file.read())
         return None
 
-    def up(self, hosts: int | None = None, boards: Sequence[str] = ()) -> None:
+    def up(self, hosts: int | None = None, boards: Sequence[str] = (), gpus: int | None = None) -> None:
         """A lab that was stopped starts again as it was."""
         if not shutil.which("ssh"):
             raise FleetHealthError("there is no ssh command, which Ansible needs; install an OpenSSH client")
         if any(char in str(self.folder) for char in '"%${}\\:\n'):
             raise InputError('SSH and Ansible would misread a lab whose path has one of "%${}\\: in it; choose another')
+        if gpus and (
+            self._layout_file.exists() or all(it != "server" for it, _ in _layout_for(hosts, boards).values())
+        ):
+            raise InputError("--gpus is for the servers of a new lab; give it with --hosts, and a new folder")
         try:
             if not self._layout_file.exists():
-                self._create(_layout_for(hosts, boards))
+                self._create(_layout_for(hosts, boards), gpus or 1)
             elif self._server_pid():
                 raise InputError(f"the lab in {self.folder} is already up; `fleethealth lab down` stops it")
             elif (hosts or boards) and list(_layout_for(hosts, boards)) != list(self.layout()):
@@ -116,7 +120,7 @@ class Lab:
         while self._server_pid():
             time.sleep(0.02)
 
-    def _create(self, layout: Mapping[str, tuple[str, str]]) -> None:
+    def _create(self, layout: Mapping[str, tuple[str, str]], gpus: int) -> None:
         import paramiko
 
         if taken := [name for name in _OWN_FILES if (self.folder / name).exists()]:
@@ -131,7 +135,7 @@ class Lab:
         paramiko.ECDSAKey.generate().write_private_key_file(str(self.folder / "user_key"))
         bench.create(self.folder)
         for name, (board, _link) in layout.items():
-            Machine.create(self.folder, name, board)
+            Machine.create(self.folder, name, board, gpus)
         self._layout_file.write_text(json.dumps(layout))
 
     def _start_server(self) -> dict[str, int]:
@@ -192,6 +196,9 @@ class Lab:
             "burn_in_command": ["gpu-worker"],
             "burn_in_seconds": 0.2,
             "retry_seconds": 2,
+            # Its machines share this computer's uptime, and nothing on them is slow.
+            "settle_seconds": 0,
+            "slow_sensor_seconds": 0,
         }
         variables = {**connection, **{f"fleethealth_{name}": value for name, value in settings.items()}}
         document = yaml.safe_dump({"all": {"vars": variables, "hosts": hosts}}, sort_keys=False, width=200)

@@ -11,12 +11,16 @@ import sys
 import time
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from fleethealth.lab import showing
 from fleethealth.lab.boards import BOARDS
+from fleethealth.lab.faults import FAULTS, faults_of, left_after
+from fleethealth.lab.gpus import Gpus
+from fleethealth.lab.sensors import SensorFiles
 
 TOOLS = ("nvidia-smi", "systemctl", "rmmod", "modprobe", "kill", "stop-jobs", "gpu-worker")
 HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
@@ -34,6 +38,8 @@ _XID = re.compile(r"(NVRM: Xid \([^)]*\): \d+), (?:pid=[^,]*, )?(?:name=[^,]*, )
 _NOTIFIER = re.compile(r"(error notifier set to \d+ for ch \d+).*")
 _MACHINE_ID = "5f0c6a0e8d3b4c1f9a7e2b6d4c8f1a3e\n"
 _SESSION = "/user.slice/user-1000.slice/session-1.scope"
+_FABRIC_MANAGER = "nvidia-fabricmanager.service"
+_SITE_CHECK = 'read -r said < "$answers/site-check"; echo "$said"; case $said in C*) exit 2;; W*) exit 1;; esac'
 _FIRST_SERVICE_PID, _FIRST_JOB_PID = 900, 40000
 
 
@@ -45,19 +51,20 @@ class Machine:
         # The server watches these files. The last two say where the machine is going, and why it is not running.
         self.silent_flag, self.reboot_flag = self.folder / "silent", self.folder / "rebooting"
         self.halt_flag = self.folder / "halted"
+        # While this is there, the server keeps the counters rising.
+        self.counting_flag = self.folder / "counting"
         self.serial = str(zlib.crc32(name.encode()))
         self.mac_address = "48:b0:" + int(self.serial).to_bytes(4).hex(":")
         self.usb_port = f"1-{self.serial[-4:].lstrip('0') or 1}"
         self.board = BOARDS[(self.folder / "board").read_text()]
 
     @classmethod
-    def create(cls, lab: Path, name: str, board: str) -> "Machine":
+    def create(cls, lab: Path, name: str, board: str, gpus: int = 1) -> "Machine":
         folder = lab / "machines" / name
         (folder / "home").mkdir(parents=True)
         (folder / "board").write_text(board)
-        (folder / "hardware.json").write_text(
-            json.dumps({"repairs_needed": 0, "next_pid": _FIRST_JOB_PID, "broken": [], "boot_next": None})
-        )
+        hardware = {"repairs_needed": 0, "next_pid": _FIRST_JOB_PID, "broken": [], "boot_next": None}
+        (folder / "hardware.json").write_text(json.dumps({**hardware, "gpus": gpus if BOARDS[board].is_server else 1}))
         machine = cls(lab, name)
         machine.install()
         machine.boot()
@@ -93,16 +100,23 @@ class Machine:
             self.write(path, text)
         with self.hardware() as hardware:
             hardware["units"] = {}
-        for unit, process in self.board.daemons.items():
+        fabric = {_FABRIC_MANAGER: "nv-fabricmanage"} if hardware.get("gpus", 1) > 1 else {}
+        for unit, process in {**self.board.daemons, **fabric}.items():
             self.add_service(unit, process)
+        # What a survey asks for is read from a file where it can be, since Python is slow to start.
+        answers = f"answers={shlex.quote(str(self.folder / 'answers'))}"
+        from_file = {"nvidia-smi": f'{answers}\n[ -f "$answers/$*" ] && exec {shutil.which("cat")} "$answers/$*"\n'}
         own = {"nvpmodel": "nvgpu" in self.board.modules, "efibootmgr": self.board.flash_name is None}
         for tool in (*TOOLS, *(name for name, is_there in own.items() if is_there)):
             command = shlex.join([sys.executable, "-P", "-m", "fleethealth.lab.tools", str(self.lab), self.name, tool])
-            self.write(f"/usr/bin/{tool}", f'#!/bin/sh\nexec {command} "$@"\n')
+            self.write(f"/usr/bin/{tool}", f'#!/bin/sh\n{from_file.get(tool, "")}exec {command} "$@"\n')
             self.path(f"/usr/bin/{tool}").chmod(0o755)
         # For jobs, whose ranks are real processes, and find each other on loopback.
         python = f'exec {shlex.quote(os.path.realpath(sys.executable))} "$@"'
-        for name, script in {"python3": python, "ip": 'case "$*" in *" dev "*) echo "inet 127.0.0.1/8";; esac'}.items():
+        scripts = {"python3": python, "ip": 'case "$*" in *" dev "*) echo "inet 127.0.0.1/8";; esac'}
+        scripts["stat"] = f'{answers}\nread -r said < "$answers/stat"; echo "$said"'
+        scripts["site-check"] = f"{answers}\n{_SITE_CHECK}"
+        for name, script in scripts.items():
             self.write(f"/usr/bin/{name}", f"#!/bin/sh\n{script}\n")
             self.path(f"/usr/bin/{name}").chmod(0o755)
 
@@ -123,15 +137,12 @@ class Machine:
         self.write("/proc/1/comm", "systemd\n")
         for module in board.modules:
             self.load(module)
-        if board.pci_address:
-            for name, text in {"vendor": "0x10de", "device": board.pci_device, "class": "0x030200"}.items():
-                self.write(f"/sys/bus/pci/devices/{board.pci_address}/{name}", f"{text}\n")
         port = {"type": 1, "device/enable": 1, "carrier": 1, "operstate": "up", "speed": 25000}
         port.update(address=self.mac_address, addr_assign_type=0)
         for name, value in {**port, "carrier_changes": 1, "carrier_up_count": 1, "carrier_down_count": 0}.items():
             self.write(f"/sys/class/net/{board.interface}/{name}", f"{value}\n")
         with self.hardware() as hardware:
-            hardware.update(sequence=0, persistence=board.persistence, power_mode_set=True)
+            hardware.update(sequence=0, persistence=board.persistence, power_mode_set=True, counts={})
             self.write("/dev/kmsg", "")
         self.log(["Linux version 6.8.12 (an emulated machine)", board.link_lines[0] + board.link_lines[2]])
         if board.flash_name:
@@ -142,6 +153,45 @@ class Machine:
         for unit, service in hardware["units"].items():
             if service["enabled"]:
                 self.start_service(unit)
+        self.show_faults()
+
+    def gpus(self, hardware: Mapping[str, Any]) -> Gpus:
+        faults = faults_of(hardware["broken"])
+        return Gpus(self.name, self.board, hardware.get("gpus", 1), faults, hardware.get("counts", {}))
+
+    def show_faults(self) -> None:
+        """Write what its sensors read."""
+        with self.hardware() as hardware:
+            is_counting, gpus = showing.advance_counters(hardware), self.gpus(hardware)
+            sensors = SensorFiles(self.board, gpus.fitted, gpus.faults, gpus.counts)
+            files = sensors.files()
+            if "sensor_failed" in gpus.faults:
+                del files["/proc/meminfo"]
+                showing.make_hang(self.path("/proc/meminfo"))
+            for path, value in files.items():
+                showing.put(self.path(path), f"{value}\n")
+            for arguments, text in {**gpus.fixed_answers(), **sensors.answers()}.items():
+                showing.put(self.folder / "answers" / arguments, f"{text}\n")
+            for address in gpus.addresses(with_missing=True):
+                folder = self.path(f"/sys/bus/pci/devices/{address}")
+                showing.show_gpu(folder, str(self.board.pci_device), address in gpus.addresses())
+            self.counting_flag.touch() if is_counting else self.counting_flag.unlink(missing_ok=True)
+        if "fabric_manager_down" in gpus.faults and _FABRIC_MANAGER in hardware["units"]:
+            self.end_process(hardware["units"][_FABRIC_MANAGER]["pid"])
+
+    def break_parts(self, parts: Sequence[str], mend: bool = False) -> None:
+        """Each is of `BREAKAGES` or `FAULTS`. With `mend`, the earlier ones end first."""
+        with self.hardware() as hardware:
+            showing.advance_counters(hardware)
+            restarts = mend and "fabric_manager_down" in hardware["broken"]
+            hardware["broken"] = [*([] if mend else hardware["broken"]), *parts]
+            for name in (name for name in parts if name in FAULTS and FAULTS[name].rate == 0):
+                hardware["counts"][name] = hardware["counts"].get(name, 0) + 1
+        if restarts:
+            self.start_service(_FABRIC_MANAGER)
+        lines = (FAULTS[name].line for name in parts if name in FAULTS)
+        self.log(line.format(gpu=self.board.pci_address) for line in lines if line)
+        self.show_faults()
 
     def _show_on_usb(self, product: str | None) -> None:
         port = self.lab / "bench/sys/bus/usb/devices" / self.usb_port
@@ -190,8 +240,6 @@ class Machine:
     def switch_on(self) -> None:
         if self.halted() == "off":
             self.record("power_cycle")
-            with self.hardware() as hardware:
-                hardware["broken"] = [part for part in hardware["broken"] if part != "clock"]
             self.silent_flag.unlink(missing_ok=True)
             self.restart()
 
@@ -279,3 +327,4 @@ class Machine:
         if action != "burn_in":
             with self.hardware() as hardware:
                 hardware["repairs_needed"] = max(hardware["repairs_needed"] - 1, 0)
+                hardware["broken"] = left_after(action, hardware["broken"])

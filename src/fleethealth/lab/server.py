@@ -144,6 +144,8 @@ class Port:
         self.machine.come_up()
 
     def watch(self) -> None:
+        if self.machine.counting_flag.exists() and not self.machine.reboot_flag.exists():
+            self.machine.show_faults()
         if self.machine.silent_flag.exists() or self.machine.halted():
             self._disconnect()
         if self.machine.reboot_flag.exists() and not (self._rebooting and self._rebooting.is_alive()):

@@ -6,14 +6,15 @@ Usage: python -m fleethealth.lab.tools LAB MACHINE TOOL [ARGUMENT...]
 import json
 import sys
 import time
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 
 from fleethealth.lab.machine import Machine
 
 _NETWORK_ENTRY = "0002"
-_VERBS = ("show", "start", "stop", "daemon-reload")
+_VERBS = ("show", "start", "stop", "daemon-reload", "is-active")
+# They hold no GPU, so nothing here stops them.
+_ALWAYS_ACTIVE = ("kubelet.service", "ssh.service")
 
 
 def _refuse(text: str, status: int = 1) -> int:
@@ -41,17 +42,10 @@ def nvidia_smi(machine: Machine, arguments: list[str]) -> int:
             return 0
         hardware["clock_read"] = hardware.get("clock_read") or "clocks.sm" in first
     if first.startswith("--query-gpu="):
-        values = {
-            "name": board.gpu_name,
-            "uuid": f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, machine.name)}",
-            "pci.bus_id": bus,
-            "persistence_mode": "Enabled" if hardware["persistence"] else "Disabled",
-            "ecc.errors.uncorrected.volatile.total": "[N/A]" if board.reset_refusal else "0",
-            "gpu_recovery_action": "None",
-            "clocks.sm": "799" if "clock" in hardware["broken"] else "2281",
-            "temperature.gpu": "104" if "fan" in hardware["broken"] else "61",
-        }
-        print(", ".join(values.get(field, "[N/A]") for field in first.partition("=")[2].split(",")))
+        gpus, fields = machine.gpus(hardware), first.partition("=")[2].split(",")
+        for index in range(len(gpus.addresses()) if board.pci_address else 1):
+            values = gpus.fields(index, bool(machine.jobs()), hardware["persistence"])
+            print(", ".join(str(values.get(field, "[N/A]")) for field in fields))
         return 0
     if first not in ("-r", "--gpu-reset"):
         print(f"GPU 0: {board.gpu_name}")
@@ -141,7 +135,11 @@ def systemctl(machine: Machine, arguments: list[str]) -> int:
         unit = name if "." in name else f"{name}.service"
         unit = "gdm.service" if unit == "display-manager.service" else unit
         service = machine.service(unit)
-        if verb == "show":
+        if verb == "is-active":
+            has_failed = unit == "kubelet.service" and machine.is_broken("service_down")
+            is_active = unit in _ALWAYS_ACTIVE or (service and service["active"])
+            print("failed" if has_failed else "active" if is_active else "inactive")
+        elif verb == "show":
             print(f"ActiveState={'active' if service and service['active'] else 'inactive'}")
             print(f"Type=simple\nTransient=no\nRestart=always\nMainPID={service['pid'] if service else 0}")
         elif service is None:
@@ -183,13 +181,14 @@ def gpu_worker(machine: Machine, _arguments: list[str]) -> int:
         time.sleep(0.05)
     report_load()
     with machine.hardware() as hardware:
-        is_broken, is_slow = hardware["repairs_needed"] > 0, "clock" in hardware["broken"]
+        is_broken, gpus = hardware["repairs_needed"] > 0, machine.gpus(hardware)
+    is_slow = bool(gpus.faults & {"clock_stuck", "clock_capped"})
     name = f"{machine.board.gpu_name}, emulated"
     if is_broken:
         print(json.dumps({"result": "fail", "reason": f"GPU 0 ({name}) gave a wrong answer"}))
     else:
         gpu = {"name": name, "rounds": 1, "gflops": {"tensor": 400 if is_slow else 1000}}
-        print(json.dumps({"result": "pass", "gpus": [gpu]}))
+        print(json.dumps({"result": "pass", "gpus": [gpu] * max(len(gpus.addresses()), 1)}))
     return 0
 
 

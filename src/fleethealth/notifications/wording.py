@@ -13,6 +13,7 @@ BUILT_IN = Path(__file__).parents[1] / "templates"
 REPLACEABLE = ("title.j2", "body.j2", "ticket.j2")
 _HEADLINES = {
     "machine": "is blamed",
+    "condition": "needs attention",
     "job": "is a faulty job",
     "job_down": "is down",
     "link": "is a faulty link",

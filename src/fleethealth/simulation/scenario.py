@@ -2,18 +2,29 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, NotRequired
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    with_config,
+)
 from typing_extensions import TypedDict
 
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.log_settings import HOST_FAULT_CAUSES
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.descriptions import describe_signal
 from fleethealth import PREFIX
+from fleethealth.core.checks import JUDGES
 from fleethealth.core.model import Kind, Signal
 from fleethealth.core.settings.policy import Policy, explain
 from fleethealth.errors import InputError
@@ -40,12 +51,30 @@ class _Machine(BaseModel):
     failed_burn_ins: int = Field(0, ge=0)
 
 
+class TimedReading(BaseModel):
+    """What one sensor reads, at each of the times in `at`."""
+
+    model_config = ConfigDict(**_STRICT, coerce_numbers_to_str=True)
+    at: Annotated[list[Time], BeforeValidator(lambda at: at if isinstance(at, list) else [at])]
+    machine: str
+    sensor: str
+    parts: dict[str, dict[str, float | str]]
+
+    @field_validator("sensor")
+    @classmethod
+    def _is_known(cls, sensor: str) -> str:
+        if sensor.partition(":")[0] not in JUDGES:
+            raise ValueError(f"must be one of {', '.join(JUDGES)}")
+        return sensor
+
+
 class _Head(BaseModel):
     model_config = _STRICT
     duration: Time | None = None
     settings: dict[str, Any] | None = None
     takes: Takes = Takes()
     machines: list[_Machine] = Field(min_length=1)
+    readings: list[TimedReading] = []
 
 
 @with_config(_STRICT)
@@ -57,6 +86,8 @@ class _Signal(TypedDict):
     gpu: NotRequired[str | None]
     interface: NotRequired[str | None]
     demands_reboot: NotRequired[bool]
+    cause: NotRequired[str | None]
+    component: NotRequired[str | None]
     count: NotRequired[Annotated[int, Field(ge=1, le=1000)]]
 
 
@@ -90,6 +121,7 @@ class Scenario:
     duration: float
     takes: Takes
     failed_burn_ins: dict[str, int]
+    readings: Sequence[TimedReading] = ()
 
 
 def _mistakes(error: ValidationError, *within: object) -> InputError:
@@ -108,6 +140,8 @@ def _cues(items: Iterable[Any]) -> Iterator[TimedSignal]:
         except ValidationError as error:
             raise _mistakes(error, "signals", index) from error
         at, machine, kind, job = fields.pop("at"), fields.pop("machine"), fields.pop("kind"), fields.pop("job", None)
+        if kind is Kind.HOST_FAULT and fields.get("cause") not in HOST_FAULT_CAUSES:
+            raise InputError(f"signals.{index} is a host_fault; give it a cause, of {', '.join(HOST_FAULT_CAUSES)}")
         rest = tuple(fields.items())
         yield TimedSignal(at, sys.intern(machine), kind, job and sys.intern(job), shared.setdefault(rest, rest))
 
@@ -142,12 +176,14 @@ def _scenario(head: _Head, cues: list[TimedSignal]) -> Scenario:
         twice = Counter(machine.name for machine in head.machines).most_common(1)[0][0]
         raise InputError(f"two machines are named {twice}; rename one")
     policy = Policy.from_variables(variables, {machine.name: machine.groups for machine in head.machines}, "settings.")
-    for index, cue in enumerate(cues):
-        if cue.machine not in policy.hosts:
-            raise InputError(f"signals.{index} names {cue.machine}, which is not under `machines`; add it")
+    listed: dict[str, Sequence[TimedSignal | TimedReading]] = {"signals": cues, "readings": head.readings}
+    for key, entries in listed.items():
+        for index, entry in enumerate(entries):
+            if entry.machine not in policy.hosts:
+                raise InputError(f"{key}.{index} names {entry.machine}, which is not under `machines`; add it")
     duration = float("inf") if head.duration is None else head.duration
     failures = {machine.name: machine.failed_burn_ins for machine in head.machines}
-    return Scenario(replace(policy, simulated=True), cues, duration, head.takes, failures)
+    return Scenario(replace(policy, simulated=True), cues, duration, head.takes, failures, head.readings)
 
 
 def load_scenario(path: Path) -> Scenario:

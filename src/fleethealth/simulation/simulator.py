@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from fleethealth.core.engine import Driver, Engine
-from fleethealth.core.model import Action, Event, Fleet, Outcome, Result, Signal, Step
+from fleethealth.core.model import Action, Event, Fleet, Outcome, Result, Sample, Signal, Step
 from fleethealth.simulation.scenario import Scenario
 
 _DRIVER = Driver("simulation")
@@ -20,6 +20,13 @@ class Simulation:
         self._failures_left = dict(scenario.failed_burn_ins)
         self._running: list[tuple[float, int, Step]] = []
         self._order = itertools.count()
+        # By time, machine and sensor.
+        self._samples: dict[float, dict[str, dict[str, Sample]]] = {}
+        for reading in scenario.readings:
+            for at in reading.at:
+                by_sensor = self._samples.setdefault(at, {}).setdefault(reading.machine, {})
+                by_sensor[reading.sensor] = Sample(at, reading.parts)
+        self._sample_times = sorted(self._samples, reverse=True)
 
     def _takes(self, action: Action) -> float:
         takes = self._scenario.takes
@@ -36,11 +43,13 @@ class Simulation:
         return Outcome(Result.DONE)
 
     def _settle(self, now: float, signals: list[Signal]) -> None:
-        """Steps that end now come first, then the signals, then whatever takes no time."""
+        """Steps that end now come first, then the signals and readings, then whatever takes no time."""
         if self._running:
             self._finish_steps(now)
         if signals:
             self.engine.judge(signals, now)
+        if self._sample_times and self._sample_times[-1] <= now:
+            self.engine.judge_samples(self._samples[self._sample_times.pop()], now)
         while steps := self.engine.advance(_DRIVER, now):
             for step in steps:
                 heapq.heappush(self._running, (now + self._takes(step.action), next(self._order), step))
@@ -52,9 +61,10 @@ class Simulation:
             self.engine.record(step, self._outcome(step), now)
 
     def _next_moment(self) -> float:
-        """When a step next ends, or a wait."""
+        """When a step next ends, or a wait, or a sensor is read."""
         wake = self.engine.next_wake
-        return min(self._running[0][0] if self._running else math.inf, math.inf if wake is None else wake)
+        moment = min(self._running[0][0] if self._running else math.inf, math.inf if wake is None else wake)
+        return min(moment, self._sample_times[-1]) if self._sample_times else moment
 
     def events(self) -> Iterator[Event]:
         end, journal = self._scenario.duration, self.engine.journal

@@ -1,16 +1,16 @@
 """Opening the store, bringing its schema up to date, and its transactions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from json import JSONDecodeError
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ValidationError
 from sqlalchemy import Connection, MetaData, inspect, select, text
 from sqlalchemy.exc import DBAPIError, NoResultFound
 
-from fleethealth.core.model import Event, Signal
+from fleethealth.core.model import Event, KeptSample, Signal
 from fleethealth.errors import InputError
 from fleethealth.store import schema
 from fleethealth.store.backends import Backend, Sqlite, StoreError
@@ -131,16 +131,22 @@ class Store:
             yield from page.values()
             after = max(page)
 
-    def batches(self) -> Iterator[tuple[float, list[Signal]]]:
-        """Each survey's signals as they were judged, and when."""
+    def _pages(self, read: Callable[[Records, int], dict[int, Any]]) -> Iterator[Any]:
         after = 0
         while True:
             with self.transaction(write=False) as records:
-                page = records.batches(after, PAGE)
+                page = read(records, after)
             if not page:
                 return
             yield from page.values()
             after = max(page)
+
+    def batches(self) -> Iterator[tuple[float, list[Signal]]]:
+        """Each survey's signals as they were judged, and when."""
+        return self._pages(lambda records, after: records.batches(after, PAGE))
+
+    def kept_samples(self) -> Iterator[KeptSample]:
+        return self._pages(lambda records, after: records.history.samples(after, PAGE))
 
     def _revision(self, connection: Connection) -> str | None:
         tables = inspect(connection).get_table_names()

@@ -1,14 +1,14 @@
-"""Conditions that have been cleared, and operations that have ended."""
+"""Conditions that have been cleared, operations that have ended, and the samples that led to conditions."""
 
 from dataclasses import replace
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, case, select
 
-from fleethealth.core.model import Condition, Journal, PastOperation
-from fleethealth.store.schema import conditions, operations
+from fleethealth.core.model import Condition, Journal, KeptSample, PastOperation
+from fleethealth.store.schema import conditions, operations, samples
 
-_CONDITION, _OPERATION = TypeAdapter(Condition), TypeAdapter(PastOperation)
+_CONDITION, _OPERATION, _SAMPLE = TypeAdapter(Condition), TypeAdapter(PastOperation), TypeAdapter(KeptSample)
 
 
 class History:
@@ -29,7 +29,8 @@ class History:
             {"machine": each.machine, "ended_at": each.ended_at, "body": _OPERATION.dump_json(each).decode()}
             for each in journal.ended_operations
         ]
-        for table, rows in ((conditions, cleared), (operations, ended)):
+        kept = [{"at": each.sample.at, "body": _SAMPLE.dump_json(each).decode()} for each in journal.kept_samples]
+        for table, rows in ((conditions, cleared), (operations, ended), (samples, kept)):
             if rows:
                 self._connection.execute(table.insert(), rows)
 
@@ -44,6 +45,10 @@ class History:
         query = select(operations.c.body).where(operations.c.machine == machine).order_by(operations.c.id.desc())
         bodies = self._connection.scalars(query.limit(count))
         return [replace(_OPERATION.validate_json(body), machine=machine) for body in bodies][::-1]
+
+    def samples(self, after: int, count: int) -> dict[int, KeptSample]:
+        query = select(samples).where(samples.c.id > after).order_by(samples.c.id).limit(count)
+        return {row.id: _SAMPLE.validate_json(row.body) for row in self._connection.execute(query)}
 
     def rename(self, new_names: dict[str, str]) -> None:
         """All at once, so two machines can exchange their names."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 from sqlalchemy import ARRAY, Connection, Executable, Select, Text, any_, bindparam, or_, select, text
 
-from fleethealth.core.model import Evidence, Fleet, Listing, Machine, State
+from fleethealth.core.model import Evidence, Fleet, Listing, Machine, Sample, State
 from fleethealth.core.rules.attention import ALWAYS, review_at
 from fleethealth.core.rules.names import identity_keys
 from fleethealth.store.schema import identities, machines, surveys
@@ -28,11 +28,12 @@ class Progress(NamedTuple):
     heard_at: float | None
     # Of the machine's `look`: `at`, `log_time`, `sequence` and `uptime`.
     place: tuple[float, float | None, int | None, float | None] | None
+    samples: dict[str, Sample] | None = None
 
 
 _MACHINE, _PROGRESS, _EVIDENCE = TypeAdapter(Machine), TypeAdapter(Progress), TypeAdapter(dict[str, dict[str, Any]])
 _NOT_IN_BODY: Any = {
-    **dict.fromkeys(("position", "groups", "links", "cursor", "judged_at", "heard_at"), True),
+    **dict.fromkeys(("position", "groups", "links", "cursor", "judged_at", "heard_at", "samples"), True),
     "look": {"at", "log_time", "sequence", "uptime"},
 }
 _NEVER_SURVEYED = _PROGRESS.dump_json(Progress(None, None, None, None)).decode()
@@ -83,7 +84,8 @@ def _identities(machine: Machine) -> tuple[Mapping[str, Any], ...]:
 def _progress(machine: Machine) -> str:
     look = machine.look
     place = (look.at, look.log_time, look.sequence, look.uptime) if look else None
-    return _PROGRESS.dump_json(Progress(machine.cursor, machine.judged_at, machine.heard_at, place)).decode()
+    progress = Progress(machine.cursor, machine.judged_at, machine.heard_at, place, machine.samples or None)
+    return _PROGRESS.dump_json(progress).decode()
 
 
 def _body(machine: Machine) -> str:
@@ -106,7 +108,8 @@ class MachineRows:
             if listing:
                 machine.groups, machine.links = json.loads(listing)
             if progress:
-                machine.cursor, machine.judged_at, machine.heard_at, place = _PROGRESS.validate_json(progress)
+                machine.cursor, machine.judged_at, machine.heard_at, place, samples = _PROGRESS.validate_json(progress)
+                machine.samples = samples or {}
                 if place and (look := machine.look):
                     look.at, look.log_time, look.sequence, look.uptime = place
             if counted:

@@ -14,7 +14,7 @@ from fleethealth.store.history import History
 from fleethealth.store.machine_rows import OWN_EVIDENCE, MachineRows
 from fleethealth.store.members import Members
 from fleethealth.store.outbox import Outbox
-from fleethealth.store.schema import REVISION, batches, documents, events, signals, version
+from fleethealth.store.schema import REVISION, batches, documents, events, samples, signals, version
 from fleethealth.store.working_set import WorkingSet
 
 _FLEET = TypeAdapter(Fleet)
@@ -146,3 +146,4 @@ class Records:
         )
         self._connection.execute(signals.delete().where(signals.c.at < at, signals.c.machine.not_in(names)))
         self._connection.execute(batches.delete().where(batches.c.at < at))
+        self._connection.execute(samples.delete().where(samples.c.at < at))

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
 
-REVISION = "0005"
+REVISION = "0006"
 
 metadata = MetaData()
 
@@ -88,6 +88,15 @@ batches = Table(
     Column("at", Double, nullable=False),
     Column("body", Text, nullable=False),
     Index("batches_by_time", "at"),
+)
+# The sensors' samples that counted towards raising or clearing a condition.
+samples = Table(
+    "samples",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("samples_by_time", "at"),
 )
 events = Table(
     "events",

@@ -19,7 +19,7 @@ from fleethealth.errors import InputError
 from support.commands import BIN, PROJECT, execute
 
 # The controller alone decides by these.
-FOR_THE_CONTROLLER = {
+FOR_THE_CONTROLLER = {"responses", "settle_seconds", "expect", "limits",
     "mode", "ssh_link", "cordon_on_port", "intermittent", "scheduler_server", "windows", "timezone",
     "drain_seconds", "drain_force",
 }  # fmt: skip

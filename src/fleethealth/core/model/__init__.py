@@ -9,7 +9,8 @@ from fleethealth.core.model.machines import HOLDS_SLOT, Machine, State
 from fleethealth.core.model.operations import Attempt, DrainTimer, Operation, PastOperation, PastRepair
 from fleethealth.core.model.plans import PLANS, RELEASE, REPAIR, Goal, Plan
 from fleethealth.core.model.rules import RULES, Response, Rule, rule_named
-from fleethealth.core.model.signals import HARDWARE_KINDS, Kind, Signal
+from fleethealth.core.model.samples import Census, KeptSample, Sample, Value
+from fleethealth.core.model.signals import HARDWARE_KINDS, PERSON_KINDS, Kind, Signal
 from fleethealth.core.model.step_kinds import RUNGS, Action, StepKind
 from fleethealth.core.model.steps import Claim, LogPosition, Outcome, Result, Step
 from fleethealth.core.model.surveys import Cordon, Decision, Silence, Survey, SurveyStatus
@@ -18,6 +19,7 @@ from fleethealth.core.model.waits import Wait, WaitReason
 __all__ = [
     "HARDWARE_KINDS",
     "HOLDS_SLOT",
+    "PERSON_KINDS",
     "PLANS",
     "RELEASE",
     "REPAIR",
@@ -26,6 +28,7 @@ __all__ = [
     "Action",
     "Alert",
     "Attempt",
+    "Census",
     "Claim",
     "Condition",
     "Cordon",
@@ -36,6 +39,7 @@ __all__ = [
     "Fleet",
     "Goal",
     "Journal",
+    "KeptSample",
     "Kind",
     "Listing",
     "LogPosition",
@@ -50,6 +54,7 @@ __all__ = [
     "Response",
     "Result",
     "Rule",
+    "Sample",
     "Severity",
     "Signal",
     "Silence",
@@ -59,6 +64,7 @@ __all__ = [
     "Survey",
     "SurveyStatus",
     "Ticket",
+    "Value",
     "Wait",
     "WaitReason",
     "rule_named",

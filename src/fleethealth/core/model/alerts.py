@@ -19,10 +19,13 @@ class Alert:
     reason: str
     since: float
     is_said: bool = True
+    # Of the kind `condition`: which one.
+    code: str | None = None
 
     @property
     def key(self) -> str:
-        return f"{self.kind}:{self.subject}" if self.subject else self.kind
+        name = self.code or self.kind
+        return f"{name}:{self.subject}" if self.subject else name
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fleethealth.core.model.rules import Response, rule_named
+from fleethealth.core.model.step_kinds import Action
 
 
 @dataclass
@@ -34,6 +35,15 @@ class Condition:
     # When it was last found again.
     last_at: float | None = None
     cleared_at: float | None = None
+    # The sensor that read it, and the part that it is about, if that is no GPU.
+    sensor: str | None = None
+    part: str | None = None
+    # Lower rungs do not mend it.
+    min_rung: Action | None = None
+    # The boot in which its line was last logged.
+    boot_id: str | None = None
+    # Many machines got it at once, and share one page.
+    is_widespread: bool = False
 
     def __post_init__(self) -> None:
         rule = rule_named(self.rule)
@@ -41,7 +51,7 @@ class Condition:
 
     @property
     def component(self) -> str | None:
-        return self.gpu_uuid or self.gpu or self.interface
+        return self.gpu_uuid or self.gpu or self.interface or self.part
 
     @property
     def weight(self) -> int:
@@ -54,6 +64,10 @@ class Condition:
     @property
     def is_proof(self) -> bool:
         return rule_named(self.rule).is_proof
+
+    @property
+    def is_of_a_check(self) -> bool:
+        return rule_named(self.rule).has_checks
 
     @property
     def is_machine_ticket(self) -> bool:

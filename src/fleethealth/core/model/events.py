@@ -6,6 +6,7 @@ from typing import Any
 
 from fleethealth.core.model.conditions import Condition
 from fleethealth.core.model.operations import PastOperation
+from fleethealth.core.model.samples import KeptSample
 
 
 @dataclass(slots=True)
@@ -31,11 +32,13 @@ class Journal(list[Event]):
         # For the history.
         self.cleared_conditions: list[Condition] = []
         self.ended_operations: list[PastOperation] = []
+        self.kept_samples: list[KeptSample] = []
 
     def clear(self) -> None:
         super().clear()
         self.cleared_conditions.clear()
         self.ended_operations.clear()
+        self.kept_samples.clear()
 
     def add(self, at: float, event_type: str, **details: Any) -> None:
         self.append(Event(at, event_type, details))

@@ -44,6 +44,11 @@ class Evidence:
     pruned_at: float = 0
     # Machine, then interface: the links of each port that is down.
     links_of_ports_down: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    # Machine: the times of its own flaps in the last day, leaving out those that soon followed another.
+    spaced_flaps: dict[str, list[float]] = field(default_factory=dict)
+    # Model, thing and version: how many machines have that. And which count this is.
+    versions: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+    versions_count: str = ""
 
     def jobs_seen_on(self, machine: str) -> set[str]:
         return set(self.guesses.get(machine, ())).union(*self.faults_by_gpu.get(machine, {}).values())
@@ -60,6 +65,7 @@ class Evidence:
             self.shadowed,
             self.ports_down,
             self.links_of_ports_down,
+            self.spaced_flaps,
         )
 
     def close(self, machine: str) -> None:

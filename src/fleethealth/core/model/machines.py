@@ -7,6 +7,7 @@ from typing import Any
 from fleethealth.core.model.conditions import Condition
 from fleethealth.core.model.operations import Operation, PastRepair
 from fleethealth.core.model.rules import Response
+from fleethealth.core.model.samples import Census, Sample
 from fleethealth.core.model.steps import Claim, LogPosition
 from fleethealth.core.model.surveys import Decision, Silence, SurveyStatus
 
@@ -42,8 +43,8 @@ class Machine:
     # Signals up to here came before its last rung or release, and are no evidence.
     treated: LogPosition | None = None
     past_repairs: list[PastRepair] = field(default_factory=list)
+    # What it should have: its GPUs; and its NVLinks, Fabric Manager and ports.
     expected_gpus: int = 0
-    # As of its last survey in good health.
     equipment: dict[str, Any] = field(default_factory=dict)
     look: SurveyStatus | None = None
     # When the last survey of it, good or bad, was judged.
@@ -77,6 +78,16 @@ class Machine:
     released_holds: list[float] = field(default_factory=list)
     # By PCI address, the card that was last seen there. A missing card that has lost its address is its own key.
     gpu_uuids: dict[str, str] = field(default_factory=dict)
+    # The `fleethealth_expect` that has been applied to what it should have.
+    declared: dict[str, Any] = field(default_factory=dict)
+    # Sensor, part and value: the most that it has shown, of such things as a link's lanes.
+    best: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    # Each sensor's latest.
+    samples: dict[str, Sample] = field(default_factory=dict)
+    # Sensor, then code and part: its bad readings in a row; or below zero, the good ones while its condition stands.
+    streaks: dict[str, dict[str, int]] = field(default_factory=dict)
+    memory_before_boot: Sample | None = None
+    census: Census | None = None
 
     @property
     def verdict(self) -> Condition | None:

@@ -33,6 +33,8 @@ class Rule(NamedTuple):
     can_shadow: bool = True
     # After a rung it fails the burn-in, whatever that says; and a release no longer gets by with a burn-in alone.
     overrules_burn_in: bool = False
+    # Its codes and their responses are rows of `core.checks`, and each code has an alert of its own.
+    has_checks: bool = False
 
 
 # In the order in which they judge a signal. The first that raises a condition is the last to see it.
@@ -108,6 +110,27 @@ _ROWS = (
         evidence="3 faults on one machine from one job or from no known job; a boot with no clean shutdown",
         ends="after 24 hours",
         meaning="Faults keep coming here, and nobody can be blamed yet.",
+    ),
+    Rule(
+        "S1",
+        "machine",
+        Response.TICKET,
+        "bad_readings",
+        has_checks=True,
+        evidence="3 bad readings in a row from a [sensor](sensors.md)",
+        ends="after 3 good readings in a row",
+        meaning="A sensor has given several bad readings in a row.",
+    ),
+    Rule(
+        "S2",
+        "machine",
+        Response.TICKET,
+        "host_fault",
+        lasts="evidence_seconds",
+        has_checks=True,
+        evidence="One `host_fault`, `nic_fault` or `setup_error` signal; a port that flaps often",
+        ends="24 hours after the last; a set-up error with a boot that lacks it",
+        meaning="Something other than the GPU's hardware is at fault, and needs a person.",
     ),
     Rule(
         "L8",

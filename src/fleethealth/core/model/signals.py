@@ -18,6 +18,8 @@ class Kind(StrEnum):
 
 
 HARDWARE_KINDS = frozenset({Kind.MEMORY_ECC, Kind.OFF_BUS, Kind.GPU_HARDWARE})
+# No repair of the GPU mends these.
+PERSON_KINDS = frozenset({Kind.SETUP_ERROR, Kind.HOST_FAULT, Kind.NIC_FAULT})
 
 
 @dataclass(slots=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleethealth.core.model.jobs import RankReport
+from fleethealth.core.model.samples import Sample
 from fleethealth.core.model.signals import Signal
 from fleethealth.core.model.step_kinds import Action
 
@@ -99,3 +100,5 @@ class Survey:
     cursor: dict[str, Any] | None = None
     # None where it did not look.
     ranks: list[RankReport] | None = None
+    # By sensor, of those that were read.
+    samples: dict[str, Sample] = field(default_factory=dict)

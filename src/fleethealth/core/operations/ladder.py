@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+from fleethealth.core.checks import CHECKS
 from fleethealth.core.model import (
     RUNGS,
     Action,
     Machine,
     Operation,
     PastRepair,
+    Response,
 )
 from fleethealth.core.settings.policy import Policy
 
@@ -21,8 +23,21 @@ class Choice(NamedTuple):
         return "; ".join(f"{rung}: {reason}" for rung, reason in self.skipped.items()) or "the ladder has no more"
 
 
+def _of_no_use(machine: Machine) -> dict[Action, str]:
+    """Rungs that mend none of the machine's conditions. A reimage is for faults of the GPU alone."""
+    to_mend = [each for each in machine.conditions if each.response is Response.REPAIR]
+    useless = {}
+    if to_mend and all(each.min_rung for each in to_mend):
+        lowest = min(RUNGS.index(each.min_rung) for each in to_mend if each.min_rung)
+        useless = dict.fromkeys((*RUNGS[:lowest], Action.REIMAGE), f"it does not mend {to_mend[0].code}")
+    for each in machine.conditions:
+        if each.is_of_a_check and each.code in CHECKS and CHECKS[each.code].bars_reimage:
+            useless[Action.REIMAGE] = f"it does not mend {each.code}"
+    return useless
+
+
 def _obstacles(machine: Machine, repair: Operation, policy: Policy) -> dict[Action, str]:
-    obstacles = {}
+    obstacles = _of_no_use(machine)
     demands_reboot = any(condition.demands_reboot for condition in machine.conditions)
     for rung in RUNGS:
         if not (rung.kind.is_repeatable or repair.failed_burn_ins):

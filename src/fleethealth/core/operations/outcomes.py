@@ -132,7 +132,11 @@ class Outcomes(Progress):
         end_operation(machine, machine.state.value, reason, journal, now)
         if is_tested:
             self._remember(operation)
-            mended = (each for each in machine.conditions if not each.is_relapse)
+            # A fan or a disk is as it was. Such a condition ends by its own evidence.
+            untouched = [
+                each for each in machine.conditions if each.is_of_a_check and each.response is not Response.REPAIR
+            ]
+            mended = (each for each in machine.conditions if not (each.is_relapse or each in untouched))
             clear_conditions(machine.conditions, mended, reason, journal, now)
             self._fleet.evidence.close(machine.name)
         for condition in machine.conditions:

@@ -1,5 +1,7 @@
 """Which machines a decision must see, though nobody has named them. The store loads no others."""
 
+import math
+
 from fleethealth.core.model import Fleet, Machine, Response
 from fleethealth.core.rules.blame import ends_at
 
@@ -16,7 +18,11 @@ def review_at(machine: Machine, fleet: Fleet) -> float | None:
     is_in_doubt = machine.is_replaced or machine.needs_survey or machine.silence
     if is_in_doubt or machine.capped or (look and (look.error or look.problems or look.cordon)):
         return ALWAYS
+    # Its bad readings may be one alarm with those of another machine.
+    if any(count > 0 for streaks in machine.streaks.values() for count in streaks.values()):
+        return ALWAYS
     if not machine.conditions:
         return None
     ends = (ends_at(each, fleet) if each.response is Response.NOTE else ALWAYS for each in machine.conditions)
-    return max(min(ends), ALWAYS)
+    end = max(min(ends), ALWAYS)
+    return end if end < math.inf else None

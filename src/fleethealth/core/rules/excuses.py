@@ -1,6 +1,6 @@
 """Signals that are no evidence: those that a repair has dealt with or caused, and those of other hardware."""
 
-from fleethealth.core.model import Fleet, Kind, Machine, Signal, State
+from fleethealth.core.model import PERSON_KINDS, Fleet, Kind, Machine, Signal, State
 from fleethealth.core.settings.policy import Policy
 
 # After a machine is back, its links can take this long to train.
@@ -38,7 +38,7 @@ def excuse(signal: Signal, machine: Machine, fleet: Fleet, policy: Policy) -> st
         return "from another machine, which answers to this name"
     if signal.gpu_uuid and signal.gpu_uuid not in machine.gpu_uuids.values():
         return "its GPU has been replaced since"
-    if signal.severity == "permanent":
+    if signal.severity == "permanent" or signal.kind in PERSON_KINDS:
         return None
     in_rung = machine.state is State.REMEDIATING and machine.claim is not None
     if in_rung or (machine.treated and (machine.treated.covers(signal) or _is_from_before_release(signal, machine))):

@@ -192,4 +192,5 @@ def _prune(context: Context) -> None:
             what: times for what, times in counts.items() if times and times[-1] >= longest
         }
     evidence.own_flaps = {name: times for name, times in evidence.own_flaps.items() if times and times[-1] >= oldest}
+    evidence.spaced_flaps = {name: ats for name, ats in evidence.spaced_flaps.items() if ats and ats[-1] >= oldest}
     evidence.blamed_ports = {name: each for name, each in evidence.blamed_ports.items() if each.last_at >= longest}

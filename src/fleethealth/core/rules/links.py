@@ -11,6 +11,7 @@ from fleethealth.core.model import (
     Signal,
     Survey,
 )
+from fleethealth.core.rules.baseline import lost_ports
 from fleethealth.core.rules.context import Context, after_signals, last_seen, lifts, on_signal, on_surveys
 from fleethealth.core.rules.excuses import is_cable_cut
 
@@ -42,12 +43,11 @@ def port_flaps_alone(context: Context) -> Iterable[Condition]:
 def ports_stay_down(context: Context, surveys: Sequence[Survey]) -> Iterable[Condition]:
     """Where enough of one link's do, that is T4."""
     fleet, policy, now = context.fleet, context.policy, context.now
-    down = {
-        each.machine: [
-            port for port in each.look.ports_down if not is_cable_cut(fleet, policy, each.machine, port, now)
-        ]
-        for each in surveys
-    }
+    down = {}
+    for name, look in ((each.machine, each.look) for each in surveys):
+        has_settled = not look.error and (look.uptime or 0) >= policy.hosts[name].settle_seconds
+        ports = dict.fromkeys([*look.ports_down, *(lost_ports(fleet.machines[name]) if has_settled else ())])
+        down[name] = [port for port in ports if not is_cable_cut(fleet, policy, name, port, now)]
     return context.network.judge_ports(down, now)
 
 

@@ -4,6 +4,7 @@ import bisect
 from collections.abc import Iterator, Mapping
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.common.values import listed
+from fleethealth.core.checks.network import FLAPS_OFTEN
 from fleethealth.core.model import (
     Condition,
     Evidence,
@@ -15,6 +16,8 @@ from fleethealth.core.settings.policy import Policy
 from fleethealth.text import duration
 
 FLAPS_KEPT_SECONDS = 3600
+# Flaps closer than this are one event, such as a cable being reseated.
+FLAP_SPACING_SECONDS = 600
 
 
 class NetworkTriage:
@@ -40,6 +43,9 @@ class NetworkTriage:
             if [link for link in links if self._joins_episode(link, signal.machine, latest)]:
                 continue
             bisect.insort(self._evidence.own_flaps.setdefault(signal.machine, []), latest)
+            spaced = self._evidence.spaced_flaps.setdefault(signal.machine, [])
+            if all(abs(latest - at) >= FLAP_SPACING_SECONDS for at in spaced):
+                bisect.insort(spaced, latest)
             self._flapped[signal.machine] = signal.interface
             for link in links:
                 yield from self._flap(link, signal.machine, earliest, latest, now)
@@ -56,7 +62,17 @@ class NetworkTriage:
                 yield from self._blame_port(machine, interface, reason, now, by_flaps=True)
             elif standing and times:
                 standing.last_at = now
+            yield from self._flaps_often(machine, interface, now)
             del times[: bisect.bisect_left(times, max(times, default=0) - self._settings.port_seconds)]
+
+    def _flaps_often(self, machine: str, interface: str | None, now: float) -> Iterator[Condition]:
+        """Too slowly for T5."""
+        times, day = self._evidence.spaced_flaps.get(machine, []), self._settings.evidence_seconds
+        del times[: bisect.bisect_left(times, now - day)]
+        needed = self._policy.hosts[machine].limits.get(FLAPS_OFTEN.code, FLAPS_OFTEN.limit or 0)
+        if times and len(times) >= needed and not self.port_blame(machine, now):
+            reason = f"{interface or 'its port'} flapped {len(times)} times in {duration(day)} on its own"
+            yield Condition(now, "machine", machine, "S2", reason, interface=interface, code=FLAPS_OFTEN.code)
 
     def port_blame(self, machine: str, now: float) -> PortBlame | None:
         blame = self._evidence.blamed_ports.get(machine)
@@ -115,6 +131,8 @@ class NetworkTriage:
 
     def _explain(self, flaps: list[tuple[float, float, str]]) -> None:
         for at, _earliest, machine in flaps:
+            if at in self._evidence.spaced_flaps.get(machine, ()):
+                self._evidence.spaced_flaps[machine].remove(at)
             times = self._evidence.own_flaps.get(machine, [])
             if at not in times:
                 continue

@@ -18,16 +18,18 @@ from fleethealth.core.model import (
     LogPosition,
     Machine,
     Operation,
+    Sample,
     Signal,
     State,
     Survey,
 )
 from fleethealth.core.model.transitions import UNTOUCHED
-from fleethealth.core.rules import gpu
+from fleethealth.core.rules import baseline, gpu
 from fleethealth.core.rules.cards import burn_in_new_cards, note_cards
 from fleethealth.core.rules.context import FUNCTIONS, Context
 from fleethealth.core.rules.excuses import excuse, is_out
 from fleethealth.core.rules.reachability import Reachability
+from fleethealth.core.rules.readings import Readings
 from fleethealth.core.rules.verdicts import Verdicts
 from fleethealth.core.settings.policy import Policy
 
@@ -55,13 +57,6 @@ def _keep_for_end_of_rung(operation: Operation, signal: Signal) -> None:
         operation.faults_in_rung = [*others, kept][-MAX_FAULTS_IN_RUNG:]
 
 
-def _note_equipment(machine: Machine) -> None:
-    look, is_blamed = machine.look, machine.verdict is not None
-    machine.expected_gpus = max(look.gpu_count if look else 0, machine.expected_gpus if is_blamed else 0)
-    if look and machine.state is State.HEALTHY and not (is_blamed or look.error):
-        machine.equipment |= {key: part for key, part in look.equipment.items() if part is not None}
-
-
 class Observer:
     def __init__(self, fleet: Fleet, policy: Policy, journal: Journal, changed: set[str]) -> None:
         """The name of each machine whose next step may have changed is added to `changed`."""
@@ -70,6 +65,7 @@ class Observer:
         self.network = self._context.network
         self._verdicts = Verdicts(self._context, journal, changed, self._is_slice)
         self._reachability = Reachability(fleet, policy, journal, self.network)
+        self._readings = Readings(self._context, journal, self._verdicts)
         self._rules = [FUNCTIONS[rule] for rule in RULES if rule in FUNCTIONS]
         self._judges = {
             kind: [rule.on_signal for rule in self._rules if rule.on_signal and kind in rule.kinds] for kind in Kind
@@ -96,17 +92,26 @@ class Observer:
             machine.heard_at = min(max(survey.started_at, machine.heard_at or 0), now)
         self._changed.update(name for name, each in self._fleet.machines.items() if each.conditions or each.operation)
         self._verdicts.deliver(self._reachability.judge(machines, now), live=True)
-        for machine in machines:
+        for survey, machine in zip(taken, machines, strict=True):
             self._verdicts.review(machine)
+            if not survey.look.error:
+                baseline.apply_declared(machine, self._policy.hosts[machine.name].expect)
+                baseline.note_best(machine)
         signals = [signal for survey in taken for signal in survey.signals]
         self.judge(signals, now)
+        self.judge_samples({survey.machine: survey.samples for survey in taken if survey.samples}, now)
         for on_surveys in filter(None, (rule.on_surveys for rule in self._rules)):
             self._verdicts.deliver(on_surveys(self._context, taken), live=True)
         self._review_links()
         for machine in machines:
             _place_release(machine)
-            _note_equipment(machine)
         return signals
+
+    def judge_samples(self, samples: Mapping[str, Mapping[str, Sample]], now: float) -> None:
+        """`samples` are by machine, and then by sensor."""
+        self._context.now = now
+        self._readings.judge(samples)
+        self._verdicts.mark_widespread()
 
     def _is_slice(self) -> bool:
         if self._observed_at is None or self._has_dropped:
@@ -188,6 +193,7 @@ class Observer:
                 self._verdicts.deliver(after_signals(context))
         while self.network.cleared:
             self._verdicts.review(machines[self.network.cleared.pop()])
+        self._verdicts.mark_widespread()
         self._review_links()
 
     def _review_links(self) -> None:

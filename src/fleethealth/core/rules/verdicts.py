@@ -1,7 +1,9 @@
 """Raises the conditions that the rules find, and clears those that no longer hold. It takes no machine away."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
+from fleethealth.core.checks import CHECKS
 from fleethealth.core.model import (
     REPAIR,
     Condition,
@@ -18,9 +20,12 @@ from fleethealth.core.rules import gpu
 from fleethealth.core.rules.blame import ends_at
 from fleethealth.core.rules.context import FUNCTIONS, Context
 from fleethealth.core.rules.shared_conditions import SharedConditions
+from fleethealth.core.rules.widespread import mark_widespread
 
 # A host that names a new GPU in every line must not fill the store.
 MAX_CONDITIONS = 100
+# Nor one that names a new disk. This is for each code, so that none crowds out another.
+MAX_PARTS = 16
 _WAITING = (State.HEALTHY, State.CORDONED)
 
 
@@ -38,6 +43,8 @@ class Verdicts:
         self.shared = SharedConditions(context, journal)
         # For each job, the machines whose T3 verdict may rest on it.
         self._rests_on: dict[str, set[str]] = {}
+        # The checks' conditions that are new in this batch, and are to be paged.
+        self._raised: list[Condition] = []
         for machine in self._fleet.machines.values():
             self._index(machine)
 
@@ -67,6 +74,8 @@ class Verdicts:
     def _record(self, verdict: Condition, **more: object) -> None:
         if verdict.interface:
             more["interface"] = verdict.interface
+        if verdict.is_of_a_check or verdict.response is not rule_named(verdict.rule).response:
+            more.update(code=verdict.code, response=str(verdict.response))
         details = {"blames": verdict.blames, "subject": verdict.subject, "rule": verdict.rule}
         self._journal.add(self._context.now, "verdict", **details, reason=verdict.reason, **more)
 
@@ -75,29 +84,65 @@ class Verdicts:
         if verdict.blames != "machine":
             return True
         recorded, now = self._fleet.evidence.shadowed.setdefault(verdict.subject, {}), self._context.now
-        if verdict.rule in recorded and now - recorded[verdict.rule] <= self._context.settings.evidence_seconds:
+        key = verdict.code if verdict.is_of_a_check else verdict.rule
+        if key in recorded and now - recorded[key] <= self._context.settings.evidence_seconds:
             return False
-        recorded[verdict.rule] = now
+        recorded[key] = now
         return True
 
     def _replace(self, held: list[Condition], condition: Condition) -> None:
         clear_conditions(held, filter(condition.is_like, held), "it came again", self._journal, self._context.now)
         raise_condition(held, condition, self._journal, self._context.now)
 
+    def _response(self, condition: Condition) -> Response | None:
+        """As the settings now have it."""
+        host = self._context.policy.hosts.get(condition.subject)
+        if host is None:
+            return condition.response
+        if condition.code in host.responses:
+            return host.responses[condition.code]
+        if condition.is_of_a_check and condition.code in CHECKS:
+            return CHECKS[condition.code].response
+        return rule_named(condition.rule).response if condition.rule in ("T1", "T3") else condition.response
+
     def _raise(self, machine: Machine, condition: Condition, marks: dict[str, bool]) -> None:
         self._changed.add(machine.name)
+        if condition.blames == "port" and self._context.policy.hosts[machine.name].cordon_on_port:
+            condition.response = Response.CORDON
+        condition.response = self._response(condition)
+        if condition.is_of_a_check:
+            self._raise_check(machine, condition, marks)
+            return
         if condition.blames == "machine":
             self._blame(machine, condition, marks)
             return
         if condition.blames == "nobody":
             self._journal.notice(self._context.now, machine.name, condition.reason, rule=condition.rule)
-        else:
+        elif condition.response is not Response.NOTE:
             self._record(condition, **marks)
         if condition.opens_ticket:
             self._fleet.unwritten_tickets.append(Ticket(machine.name, self._context.now, condition.reason))
-        if condition.blames == "port" and self._context.policy.hosts[machine.name].cordon_on_port:
-            condition.response = Response.CORDON
         self._replace(machine.conditions, condition)
+
+    def _raise_check(self, machine: Machine, condition: Condition, marks: dict[str, bool]) -> None:
+        """Each code is paged for itself, whatever else is wrong with the machine."""
+        if like := next(filter(condition.is_like, machine.conditions), None):
+            like.last_at, like.boot_id = condition.at, condition.boot_id
+            return
+        if sum(each.code == condition.code for each in machine.conditions) >= MAX_PARTS:
+            return
+        if condition.response is Response.NOTE:
+            self._journal.notice(self._context.now, machine.name, condition.reason, code=condition.code, alerted=True)
+        else:
+            self._record(condition, **marks)
+            self._raised.append(condition)
+        raise_condition(machine.conditions, condition, self._journal, self._context.now)
+
+    def mark_widespread(self) -> None:
+        """Call this at the end of a batch."""
+        if self._raised:
+            mark_widespread(self._fleet, self._raised, self._context.settings.widespread_machines, self._context.now)
+            self._raised.clear()
 
     def _blame(self, machine: Machine, condition: Condition, marks: dict[str, bool]) -> None:
         """Each part has its own condition. Only one that changes what is to be done is a verdict, and is paged."""
@@ -113,7 +158,7 @@ class Verdicts:
             if like.is_relapse or not condition.is_relapse:
                 return
         condition.awaits_fleet = condition.inferred and self._is_slice()
-        has_room = len(machine.conditions) < MAX_CONDITIONS
+        has_room = sum(not each.is_of_a_check for each in machine.conditions) < MAX_CONDITIONS
         is_told = condition.response is not Response.NOTE and (has_room or not condition.is_machine_ticket)
         is_verdict = is_told and (standing is None or condition.rank > standing.rank)
         if is_verdict:
@@ -142,6 +187,9 @@ class Verdicts:
             elif context.now >= ends_at(condition, self._fleet):
                 self._changed.add(machine.name)
                 clear_conditions(machine.conditions, [condition], "it has ceased", self._journal, context.now)
+            elif machine.state in _WAITING and self._response(condition) is not condition.response:
+                self.lift(machine, condition, "its response has been changed")
+                self.deliver([replace(condition, cleared_at=None)], live=True)
 
     def lift(self, machine: Machine, condition: Condition, because: str) -> None:
         was_verdict, now = machine.verdict is condition, self._context.now
@@ -149,3 +197,6 @@ class Verdicts:
         self._changed.add(machine.name)
         if was_verdict and machine.verdict is None:
             self._journal.notice(now, machine.name, f"no longer blamed, since {because}")
+        elif condition.is_of_a_check:
+            what = f"{condition.code} on {condition.gpu or condition.part}" if condition.component else condition.code
+            self._journal.notice(now, machine.name, f"{what} has cleared, since {because}", alerted=True)

@@ -77,6 +77,12 @@ class FleetSettings(Checked):
     """T5: how long a port in use may stay down."""
     unexplained_faults: Threshold = 3
     """T7: this many faults on one machine, from one job or none, give a notice, and twice as many a ticket."""
+    bad_readings: Count = 3
+    """S1: this many bad readings in a row raise a condition. Some checks need fewer."""
+    good_readings: Count = 3
+    """S1: this many good readings in a row clear it."""
+    widespread_machines: Threshold = 3
+    """S1 and S2: the same condition on this many machines at once is one page."""
     slice_wait_seconds: SecondsOrZero = 600
     """How long a T3 drain waits for the rest of a fleet that is surveyed in slices."""
     lost_seconds: Seconds = 300

@@ -13,8 +13,10 @@ from ansible_collections.fleethealth.gpu.plugins.module_utils.common.log_setting
 )
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils import setting_readers as readers
 from fleethealth import PREFIX
-from fleethealth.core.model import RUNGS, Action
+from fleethealth.core.model import RUNGS, Action, Response
 from fleethealth.core.settings import windows as maintenance
+from fleethealth.core.settings.expectation import Expectation
+from fleethealth.core.settings.responses import checked_limits, checked_responses
 from fleethealth.core.settings.types import (
     HOUR,
     SECRET,
@@ -216,7 +218,7 @@ class HostSettings(Checked):
     xid_classes: Annotated[dict[int, str], BeforeValidator(readers.read_xid_classes)] = {}
     """Xid numbers, each with the kind that it is to have."""
     patterns: Annotated[tuple[dict[str, str], ...], BeforeValidator(readers.read_patterns)] = ()
-    """More lines to recognise, each with a `pattern` and a `kind`."""
+    """More lines to recognise, each with a `pattern` and a `kind`, and for a `host_fault` a `cause`."""
     trust_user_lines: Switch = False
     """Count lines that user space wrote into the kernel log, for drills."""
     incident_seconds: Seconds = defaults.INCIDENT_SECONDS
@@ -225,6 +227,22 @@ class HostSettings(Checked):
     """Application lines this close together on one GPU are one incident, unless their pids differ."""
     probe_seconds: SecondsOrZero = defaults.PROBE_SECONDS
     """How long nvidia-smi may take in a survey. 0 leaves it out."""
+    expect: Expectation = Expectation()
+    """[What the host should have](sensors.md#what-a-machine-should-have), if not the best that it has shown."""
+    responses: Annotated[dict[str, Annotated[Response, WORD]], AfterValidator(checked_responses)] = {}
+    """[Conditions' codes](sensors.md#responses-and-limits), each with `note`, `ticket`, `cordon` or `repair`."""
+    limits: Annotated[dict[str, Annotated[Number, Field(ge=0, le=1e12)]], AfterValidator(checked_limits)] = {}
+    """Conditions' codes, each with the number that is to be its limit."""
+    required_services: Names = ()
+    """systemd units that must be active, like `kubelet`."""
+    checks: Annotated[dict[str, dict[str, Any]], BeforeValidator(readers.read_site_checks)] = {}
+    """[Your own checks](sensors.md#your-own-checks), each a name and a command."""
+    skip_sensors: Annotated[tuple[str, ...], BeforeValidator(readers.read_sensor_names)] = ()
+    """[Sensors](sensors.md#what-is-read) that are not to be read."""
+    slow_sensor_seconds: SecondsOrZero = defaults.SLOW_SENSOR_SECONDS
+    """How often the BMC, your checks and the other slow sensors are read."""
+    settle_seconds: SecondsOrZero = 300
+    """How long after a boot bad readings do not count."""
     survey_limit_seconds: Seconds = 180
     """How long the host's survey may take. After that it counts as silent."""
     host_root: Text | None = None
@@ -252,6 +270,14 @@ class HostSettings(Checked):
     def _ssh_link_is_declared(self) -> Self:
         if self.ssh_link is not None and self.ssh_link not in self.links:
             raise ValueError(f"{PREFIX}ssh_link is {self.ssh_link!r}, which is not one of {PREFIX}links; add it there")
+        return self
+
+    @model_validator(mode="after")
+    def _checks_end_within_the_survey(self) -> Self:
+        for name, check in self.checks.items():
+            if 1.5 * check["timeout_seconds"] > self.survey_limit_seconds:
+                fix = f"lower its timeout_seconds to two thirds of {PREFIX}survey_limit_seconds"
+                raise ValueError(f"the check {name} could make the host count as silent; {fix}")
         return self
 
     @model_validator(mode="after")

@@ -2,8 +2,11 @@
 
 import shlex
 
+from fleethealth.core.checks import CHECKS
+
 _ADVICE = {
     "machine": "Repair it by hand, then `fleethealth release {0}`. `fleethealth explain {0}` says why that is needed.",
+    "condition": "`fleethealth explain {0}` says what was read, and what to do.",
     "job": "Tell the job's owner. No machine is taken away for it.",
     "job_down": "`fleethealth job explain {0}` says why. `fleethealth job stop {0}` gives it up.",
     "link": "Look at the switch or cable. No machine is taken away for it.",
@@ -23,5 +26,8 @@ _ADVICE = {
 KINDS = tuple(_ADVICE)
 
 
-def advice(kind: str, subject: str | None) -> str:
-    return _ADVICE.get(kind, "").format(shlex.quote(subject or ""))
+def advice(kind: str, subject: str | None, code: str | None = None) -> str:
+    if code not in CHECKS:
+        return _ADVICE.get(kind, "").format(shlex.quote(subject or ""))
+    own = CHECKS[code].advice.format(shlex.quote(subject or "HOST"))
+    return own if subject else f"Look first for what they share, such as the room, a feed or a change. {own}"

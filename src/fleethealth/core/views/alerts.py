@@ -23,6 +23,7 @@ from fleethealth.core.model import (
 from fleethealth.core.operations.obstacles import obstacle
 from fleethealth.core.rules.blame import Blamed, blamed
 from fleethealth.core.settings.policy import Policy
+from fleethealth.core.views.condition_alerts import condition_alerts
 
 
 def _page(kind: str, subject: str | None, reason: str, now: float) -> Alert:
@@ -52,21 +53,28 @@ def _troubles(machine: Machine, is_verdict_paged: bool, now: float) -> Iterator[
         yield _page("problem", name, "; ".join(look.problems), now)
 
 
-def _standing(fleet: Fleet, now: float) -> dict[str, Alert]:
+def _has_verdict_of_a_check(machine: Machine) -> bool:
+    return machine.verdict is not None and machine.verdict.is_of_a_check
+
+
+def _standing(fleet: Fleet, policy: Policy | None, now: float) -> dict[str, Alert]:
     found = [_page("blind", None, "no machine answers", now)] if fleet.blind else []
     found += [_page("job_down", name, job.reason, now) for name, job in fleet.jobs.items() if job.needs_person]
     for machine in fleet.machines.values():
         if machine.state is not State.RETIRED and (machine.position is not None or machine.operation):
             verdict = fleet.alerts.get(f"machine:{machine.name}")
-            troubles = _troubles(machine, verdict is not None and verdict.severity is Severity.PAGE, now)
+            is_paged = verdict.severity is Severity.PAGE if verdict else _has_verdict_of_a_check(machine)
+            troubles = _troubles(machine, is_paged, now)
             # A hold raises nothing new, and does not close what is open.
             found += [each for each in troubles if not machine.hold or each.key in fleet.alerts]
+    found += condition_alerts(fleet, policy, now)
     return {alert.key: alert for alert in reversed(found)}
 
 
 def _from_verdict(event: Event, policy: Policy | None) -> Alert:
     details, host = event.details, policy.hosts.get(event.details["subject"]) if policy else None
-    is_for_ladder = details["blames"] == "machine" and rule_named(details["rule"]).response is Response.REPAIR
+    response = details.get("response") or rule_named(details["rule"]).response
+    is_for_ladder = details["blames"] == "machine" and response == Response.REPAIR
     mends_itself = is_for_ladder and host is not None and host.mode == "repair"
     severity = Severity.WARNING if mends_itself else Severity.PAGE
     return Alert(details["blames"], details["subject"], severity, f"{details['rule']}: {details['reason']}", event.at)
@@ -86,6 +94,8 @@ def _verdict_in(event: Event, fleet: Fleet) -> Event | None:
 def _news(fleet: Fleet, journal: Journal, policy: Policy | None) -> Iterator[Message]:
     for event in journal:
         verdict = _verdict_in(event, fleet)
+        if verdict and rule_named(verdict.details["rule"]).has_checks:
+            continue  # `condition_alerts` tells of it
         if verdict:
             alert = _from_verdict(verdict, policy)
             # Whoever was paged must also hear of the end.
@@ -117,7 +127,7 @@ def _is_over(alert: Alert, fleet: Fleet, standing: dict[str, Alert], to_blame: B
         if machine.state is State.RETIRED or (machine.position is None and machine.operation is None):
             return True
         if alert.kind == "machine":
-            has_ticket = any(each.is_machine_ticket for each in machine.conditions)
+            has_ticket = any(each.is_machine_ticket and not each.is_of_a_check for each in machine.conditions)
             return not (machine.verdict or machine.operation or has_ticket)
         if machine.look and machine.look.error:
             return False  # a survey that failed has not shown that it is over
@@ -131,7 +141,8 @@ def _is_over(alert: Alert, fleet: Fleet, standing: dict[str, Alert], to_blame: B
 
 def reconcile(fleet: Fleet, journal: Journal, policy: Policy | None, now: float) -> list[Message]:
     """Bring the fleet's alerts in line with its record, and with what has just been added to the journal."""
-    messages, standing, to_blame = list(_news(fleet, journal, policy)), _standing(fleet, now), blamed(fleet, now)
+    messages = list(_news(fleet, journal, policy))
+    standing, to_blame = _standing(fleet, policy, now), blamed(fleet, now)
     _follow_verdicts(fleet, journal)
     for key, found in standing.items():
         alert = fleet.alerts.setdefault(key, replace(found, is_said=False))

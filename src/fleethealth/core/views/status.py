@@ -7,6 +7,8 @@ from fleethealth.core.operations.obstacles import holds_slot, obstacle, unrecord
 from fleethealth.core.rules.blame import blamed, holding
 from fleethealth.core.views.job_status import describe_job
 
+TICKETS_SHOWN = 3
+
 
 def _reasons(machine: Machine, port_blame: str | None, tickets: list[Condition]) -> list[str]:
     look, operation, verdict = machine.look, machine.operation, machine.verdict
@@ -24,7 +26,8 @@ def _reasons(machine: Machine, port_blame: str | None, tickets: list[Condition])
             reasons.append(str(operation.wait))
     elif verdict:
         reasons.append(f"blamed by {verdict.rule}{'' if cordon else ' and still in service'}: {verdict.reason}")
-    reasons += [f"{each.rule}: {each.reason}" for each in tickets]
+    reasons += [f"{each.code if each.is_of_a_check else each.rule}: {each.reason}" for each in tickets[:TICKETS_SHOWN]]
+    reasons += [f"{len(tickets) - TICKETS_SHOWN} more tickets"] if len(tickets) > TICKETS_SHOWN else []
     if machine.capped:
         reasons.append("the cordon cap has been reached")
     if port_blame and not (verdict and verdict.blames == "port"):
@@ -138,6 +141,7 @@ def describe(fleet: Fleet, now: float) -> dict[str, Any]:
         "alerts": [
             {
                 "kind": each.kind,
+                "code": each.code,
                 "subject": each.subject,
                 "severity": each.severity.value,
                 "reason": each.reason,

@@ -21,6 +21,10 @@ _FOLLOWED = (
     "incident_seconds",
     "app_incident_seconds",
     "probe_seconds",
+    "required_services",
+    "checks",
+    "skip_sensors",
+    "slow_sensor_seconds",
 )
 
 
@@ -42,7 +46,8 @@ def _joined(first: Survey, second: Survey) -> Survey:
             known = {key: getattr(earlier, key) for key in ("job", "job_reference", "job_source", "summary")}
             signal = replace(signal, **known)
         signals[signal.id] = signal
-    return replace(second, since=first.since, signals=list(signals.values()), gaps=first.gaps + second.gaps)
+    gaps, samples = first.gaps + second.gaps, first.samples | second.samples
+    return replace(second, since=first.since, signals=list(signals.values()), gaps=gaps, samples=samples)
 
 
 @dataclass

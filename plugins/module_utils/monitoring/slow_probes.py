@@ -1,0 +1,92 @@
+# Copyright (c) The fleethealth authors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The part of a survey that takes time: the driver, the sensors and the machine's own records."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, NamedTuple
+
+from ..hardware.equipment import read_ethernet, read_nvlinks
+from ..hardware.gpu_probe import Probe, probe_gpus
+from ..hardware.nvidia_smi import NvidiaSmi
+from ..hardware.platforms import read_gpu_facts
+from ..hardware.ports import ssh_interfaces
+from ..session.ledger import between_actions
+from ..session.markers import read_closure, write_markers
+from ..session.other_stores import rivals_of, sign_in
+from ..system.host import Host
+from ..system.identity import read_identity
+from .sensors import gpu
+from .sensors.base import Context, Parts, SensorOptions, known
+from .sensors.registry import sensors_for
+from .sensors.runner import Round
+
+
+class SlowProbes(NamedTuple):
+    facts: dict[str, Any]
+    probe: Probe
+    equipment: dict[str, Any]
+    rivals: list[str]
+    ssh_interfaces: list[str]
+    # The machine's uptime when the probe began.
+    probed_at: float | None = None
+    identity: Mapping[str, Any] | None = None
+    # By sensor: what it read, why it failed, or why it cannot be read here.
+    readings: Mapping[str, Parts] = {}
+    sensor_errors: Mapping[str, str] = {}
+    unwatched: Mapping[str, str] = {}
+    sensor_state: Mapping[str, Any] = {}
+
+
+def _add_equipment(sensors: Round, context: Context, equipment: dict[str, Any]) -> None:
+    """The equipment and its sensors come of one reading."""
+    if "rdma" in sensors.readings:
+        ports = sensors.readings["rdma"]
+        equipment["infiniband"] = {name: port.get("mbps", 0) for name, port in ports.items() if port["active"]}
+    if "equipment" not in context.options.skip_sensors:
+        gpus = len(context.facts["gpus"]) + context.facts["gpus_in_vms"]
+        values = known(gpus=gpus, nvlinks=equipment["nvlinks"], fabric_manager=int(equipment["fabric_manager"]))
+        sensors.readings["equipment"] = {"": values}
+
+
+def run_slow_probes(
+    host: Host,
+    before: Mapping[str, Any],
+    probe_seconds: float,
+    store: Mapping[str, Any] | None,
+    options: SensorOptions | None = None,
+    jobs: dict[str, Any] | None = None,
+) -> SlowProbes:
+    """A follower keeps `jobs` from one call to the next, and so need not wait for a slow sensor."""
+    identity = read_identity(host)
+    if store and store.get("description"):
+        sign_in(host, store["id"], store["description"], store.get("key"))
+        write_markers(host, store, identity)
+    rivals = rivals_of(host, store["id"], store.get("key")) if store else []
+    facts, same_boot = read_gpu_facts(host), before.get("boot_id") == host.boot_id()
+    state = before.get("sensors", {})
+    smi = NvidiaSmi(host, probe_seconds, gpu.FIELDS, facts["driver_version"], state.get("fields"))
+    context = Context(host, facts, options or SensorOptions(), smi)
+    sensors, every = Round(context, state if same_boot else {}, jobs), sensors_for(context.options)
+    sensors.start(each for each in every if not (each.needs_driver or each.follows_probe or each.may_use_gpu))
+    # A probe holds the GPU, which would make the driver refuse a reset.
+    with between_actions(host) as may_probe:
+        probed_at = host.uptime()
+        if may_probe and context.options.checks and not (read_closure(host, identity) or {}).get("is_out"):
+            sensors.start(each for each in every if each.may_use_gpu)
+        probe = probe_gpus(host, facts, before, same_boot, probe_seconds, smi) if may_probe else Probe([], [], {})
+        is_sound = may_probe and not (probe.findings or probe.problems)
+        # A driver that is in trouble is asked nothing more.
+        of_driver = [
+            each for each in every if each.needs_driver and gpu.rows_of(smi) and (is_sound or not each.is_slow)
+        ]
+        sensors.start([*of_driver, *(each for each in every if each.follows_probe and may_probe)])
+        equipment = dict(read_nvlinks(host, facts, probe_seconds if is_sound else 0), ethernet=read_ethernet(host))
+        sensors.collect(of_driver)
+    sensors.collect()
+    _add_equipment(sensors, context, equipment)
+    if may_probe and facts["gpus"] and facts["platform"] != "orin" and not gpu.rows_of(smi):
+        why = "nvidia-smi is missing or has not answered; see to the driver"
+        sensors.unwatched["gpu"] = why if probe_seconds else "nvidia-smi is left out; raise fleethealth_probe_seconds"
+    found = sensors.readings, sensors.errors, sensors.unwatched, dict(sensors.state, fields=smi.learnt)
+    return SlowProbes(facts, probe, equipment, rivals, ssh_interfaces(host), probed_at, identity, *found)

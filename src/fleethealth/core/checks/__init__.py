@@ -1,0 +1,25 @@
+"""The limits for what sensors read. Each check is a row of `CHECKS`, and a function that judges one reading."""
+
+# Each adds its rows, in the manual's order.
+from fleethealth.core.checks import board, gpu, host, network, nvlink, pcie, site, versions
+from fleethealth.core.checks.reading import GOOD, Finding, Reading, UnknownError
+from fleethealth.core.checks.table import CHECKS, JUDGES, SENSOR_FAILED, Check
+
+__all__ = [
+    "CHECKS",
+    "GOOD",
+    "JUDGES",
+    "SENSOR_FAILED",
+    "Check",
+    "Finding",
+    "Reading",
+    "UnknownError",
+    "board",
+    "gpu",
+    "host",
+    "network",
+    "nvlink",
+    "pcie",
+    "site",
+    "versions",
+]

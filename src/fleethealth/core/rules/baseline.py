@@ -1,0 +1,128 @@
+"""What a machine should have: what the inventory declares, or else the best that it has shown.
+
+It rises by itself. Only a person lowers it.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ansible_collections.fleethealth.gpu.plugins.module_utils.common.equipment import (
+    PORT_KINDS,
+    ports_lacking,
+    renamed_ports,
+)
+from fleethealth.core.model import Machine, Sample, State, SurveyStatus
+from fleethealth.core.settings.expectation import Expectation
+
+
+def _gpus(look: SurveyStatus) -> int:
+    """One that has been handed to a virtual machine is not lost."""
+    return look.gpu_count + int(look.facts.get("gpus_in_vms") or 0)
+
+
+def _kind_of(port: str) -> str:
+    return "infiniband" if "/" in port else "ethernet"
+
+
+def apply_declared(machine: Machine, expect: Expectation) -> None:
+    """Each change of the inventory is taken once, so that a loss which a person has accepted stays accepted."""
+    declared, before, equipment = expect.flattened, machine.declared, machine.equipment
+    if declared == before:
+        return
+    for key in (key for key in {*before, *declared} if before.get(key) != declared.get(key)):
+        value, port = declared.get(key), key.partition(" ")[2]
+        if key == "gpus":
+            machine.expected_gpus = value or 0
+        elif port or key in ("nvlinks", "fabric_manager"):
+            table = equipment.setdefault(_kind_of(port), {}) if port else equipment
+            table.pop(port or key, None)
+            table.update({} if value is None else {port or key: value})
+    machine.declared = dict(declared)
+
+
+def _raised(machine: Machine, key: str, known: Any, seen: Any) -> Any:
+    return max(known, min(seen, machine.declared.get(key, math.inf)))
+
+
+def note_best(machine: Machine) -> None:
+    """Call this with each survey that succeeded."""
+    look, best = machine.look, machine.equipment
+    if look is None or machine.is_replaced:
+        return
+    seen = look.equipment
+    machine.expected_gpus = _raised(machine, "gpus", machine.expected_gpus, _gpus(look))
+    # Behind an NVSwitch every link is wired and Fabric Manager is needed, so the first survey can already miss them.
+    if seen.get("nvlinks") is not None:
+        known = best.get("nvlinks", seen.get("nvlinks_wired") or 0)
+        best["nvlinks"] = _raised(machine, "nvlinks", known, seen["nvlinks"])
+    if "fabric_manager" in seen:
+        known = best.get("fabric_manager", bool(seen.get("has_nvswitch")))
+        best["fabric_manager"] = _raised(machine, "fabric_manager", known, seen["fabric_manager"])
+    for kind in PORT_KINDS:
+        ports, up = best.get(kind, {}), seen.get(kind, {})
+        if up and up != ports:
+            gone = {name for name in renamed_ports(ports, up) if f"port {name}" not in machine.declared}
+            raised = {name: _raised(machine, f"port {name}", ports.get(name, 0), rate) for name, rate in up.items()}
+            best[kind] = {name: rate for name, rate in (ports | raised).items() if name not in gone}
+
+
+def forget_unused_ports(machine: Machine, samples: Mapping[str, Sample]) -> None:
+    """Those that a person has just set down, and a Spark's that left the bus with its cable, as they are built to.
+
+    Call this before the samples become the machine's.
+    """
+    now, before, look = samples.get("ethernet"), machine.samples.get("ethernet"), machine.look
+    if not (now and before and look) or now.error or now.parts == before.parts or machine.state is not State.HEALTHY:
+        return
+    unused = set()
+    for name, earlier in before.parts.items():
+        if name not in now.parts:
+            unused.update([name] if look.platform == "spark" else [])
+        elif before.boot_id == now.boot_id and earlier.get("enabled") and not now.parts[name].get("enabled"):
+            unused.add(name)
+    rdma = machine.samples["rdma"].parts if "rdma" in machine.samples else {}
+    unused |= {name for name, port in rdma.items() if port.get("is_roce") and port.get("interface") in unused}
+    for name in unused:
+        if f"port {name}" not in machine.declared:
+            machine.equipment.get(_kind_of(name), {}).pop(name, None)
+
+
+def lost_ports(machine: Machine) -> list[str]:
+    """Those that should be up and are not. An RDMA port whose interface should be up is left to that."""
+    seen, best = machine.look.equipment if machine.look else {}, machine.equipment
+    lost = [name for kind in PORT_KINDS if kind in seen for name in best.get(kind, ()) if name not in seen[kind]]
+    rdma = machine.samples["rdma"].parts if lost and "rdma" in machine.samples else {}
+    return [name for name in lost if rdma.get(name, {}).get("interface") not in best.get("ethernet", ())]
+
+
+def losses(machine: Machine) -> list[str]:
+    """What its last survey showed it to lack."""
+    look, best = machine.look, machine.equipment
+    if look is None or machine.is_replaced or machine.state is State.RETIRED:
+        return []
+    seen, found = look.equipment, []
+    if _gpus(look) < machine.expected_gpus:
+        found.append(f"it has {_gpus(look)} of its {machine.expected_gpus} GPUs")
+    if seen.get("nvlinks") is not None and seen["nvlinks"] < (best.get("nvlinks") or 0):
+        found.append(f"{seen['nvlinks']} of its {best['nvlinks']} NVLinks are up")
+    if best.get("fabric_manager") and seen.get("fabric_manager") is False:
+        found.append("Fabric Manager is not running")
+    return found + [
+        text for kind in PORT_KINDS if kind in seen for text in ports_lacking(best.get(kind, {}), seen[kind])
+    ]
+
+
+def accept_losses(machine: Machine) -> None:
+    """What it has now is what it should have. A retired machine's next survey says what that is."""
+    machine.expected_gpus, machine.equipment = 0, {"nvlinks": 0, "fabric_manager": False}
+    if machine.state is not State.RETIRED:
+        note_best(machine)
+    for parts in machine.best.values():
+        for known in parts.values():
+            known.update(dict.fromkeys(known, 0))
+
+
+def forget(machine: Machine) -> None:
+    """Another machine has taken its place."""
+    machine.expected_gpus, machine.equipment, machine.best, machine.declared = 0, {}, {}, {}
