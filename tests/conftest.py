@@ -45,8 +45,8 @@ def cordoned(machine):
 def make_lab(tmp_path):
     labs = []
 
-    def make(hosts=None, name="lab", boards=()):
-        labs.append(RunningLab(tmp_path / name, hosts, boards))
+    def make(hosts=None, name="lab", boards=(), gpus=None):
+        labs.append(RunningLab(tmp_path / name, hosts, boards, gpus))
         return labs[-1]
 
     yield make

@@ -26,6 +26,13 @@ def corpus():
     return folder
 
 
+def real_data():
+    folder = Path(os.environ.get("REAL_DATA", PROJECT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the real fleet's trace and nvidia-smi's captures are not here; REAL_DATA names their folder")
+    return folder
+
+
 def execute(*argv, expect=(0,), timeout=540, **options):
     options.setdefault("input", "")
     done = subprocess.run([str(word) for word in argv], capture_output=True, text=True, timeout=timeout, **options)
@@ -53,10 +60,10 @@ def wait_until(condition, seconds=120):
 
 
 class RunningLab(Lab):
-    def __init__(self, folder, hosts, boards=()):
+    def __init__(self, folder, hosts, boards=(), gpus=None):
         super().__init__(folder)
         self.state = str(self.folder / "state.db")
-        self.up(hosts, boards)
+        self.up(hosts, boards, gpus)
 
     def inject(self, *arguments):
         invoke("lab", "inject", self.folder, *arguments)

@@ -5,6 +5,7 @@ import time
 from dataclasses import fields
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.kernel.log_reader import LogOptions
+from ansible_collections.fleethealth.gpu.plugins.module_utils.monitoring.sensors.base import SensorOptions
 from ansible_collections.fleethealth.gpu.plugins.module_utils.monitoring.survey import take_survey
 from ansible_collections.fleethealth.gpu.plugins.module_utils.session import ledger
 from fleethealth.control.answers import outcome_from
@@ -43,6 +44,8 @@ def _as_sent(value):
 
 
 class DirectFleet:
+    probe_seconds = 5
+
     def __init__(self, state, hosts, **settings):
         """`hosts` has the machine that each name leads to."""
         self.state, self.settings, self.skew = str(state), {"mode": "repair", "ladder": ["gpu_reset"], **settings}, 0
@@ -67,7 +70,13 @@ class DirectFleet:
         starts, started_at, results = self.controller.survey_starts(names or list(self.hosts)), self.now(), {}
         for name, start in _as_sent(starts).items():
             options = LogOptions(treated=start["treated"])
-            found = take_survey(host_of(self.hosts[name]), start["cursor"], options, (), 5, start["store"])
+            host = self.policy.hosts[name]
+            sensors = SensorOptions(*(getattr(host, field) for field in SensorOptions._fields))
+            interfaces = [interface for names in host.links.values() for interface in names]
+            machine = host_of(self.hosts[name])
+            found = take_survey(
+                machine, start["cursor"], options, interfaces, self.probe_seconds, start["store"], sensors
+            )
             results[name] = {**_as_sent(found), "received_at": self.now()}
         return starts, started_at, results
 
@@ -111,9 +120,9 @@ class DirectFleet:
             done.setdefault(name, []).extend([action] if outcome != "pending" else [])
         return {name: actions for name, actions in done.items() if actions}
 
-    def person(self, command, *name):
+    def person(self, command, *name, **flags):
         decision = Decision(self.now(), "ana", "because")
-        return decide(self.store, self.policy, decision, lambda person: getattr(person, command)(*name))[0]
+        return decide(self.store, self.policy, decision, lambda person: getattr(person, command)(*name, **flags))[0]
 
     def shown(self, name):
         return next(row for row in self.controller.status()["machines"] if row["name"] == name)

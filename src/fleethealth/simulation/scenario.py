@@ -54,11 +54,11 @@ class _Machine(BaseModel):
 class TimedReading(BaseModel):
     """What one sensor reads, at each of the times in `at`."""
 
-    model_config = ConfigDict(**_STRICT, coerce_numbers_to_str=True)
+    model_config = _STRICT
     at: Annotated[list[Time], BeforeValidator(lambda at: at if isinstance(at, list) else [at])]
     machine: str
     sensor: str
-    parts: dict[str, dict[str, float | str]]
+    parts: dict[str, dict[str, Annotated[float | str, Field(union_mode="left_to_right")]]]
 
     @field_validator("sensor")
     @classmethod

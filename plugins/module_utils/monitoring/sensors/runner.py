@@ -61,7 +61,7 @@ class Round:
             elif not sensor.is_slow or self._is_due(self._read_at.get(name), sensor.every_seconds):
                 job = self._jobs[name] = _Job(sensor, self._context)
                 if sensor.is_slow:
-                    self._read_at[name] = round(self._context.host.uptime(), 1)
+                    self._read_at[name] = self._context.host.uptime()
                     is_brief = self._may_leave and not sensor.needs_driver
                 else:
                     is_brief = not self._is_due(self._hung_at.get(name), None)
@@ -78,7 +78,7 @@ class Round:
     def _overdue(self, name: str, job: _Job) -> None:
         is_late = time.monotonic() >= job.deadline
         if is_late and not job.sensor.is_slow:
-            self._hung_at[name] = round(self._context.host.uptime(), 1)
+            self._hung_at[name] = self._context.host.uptime()
         if is_late or name in self._hung_at:
             self.errors[name] = f"it did not answer in {job.sensor.timeout_seconds:g} s"
 
