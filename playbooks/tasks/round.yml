@@ -6,11 +6,13 @@
   run_once: true
   register: _fleethealth_pass
 
-- name: Carry out this round's orders for the jobs
-  ansible.builtin.include_tasks: rank.yml
+# One task for both, since even one that is skipped costs a process for each host.
+- name: Carry out this round's orders for the jobs, or read the BMCs
+  ansible.builtin.include_tasks: "{{ 'bmc.yml' if _fleethealth_pass['pass'].bmcs | default({}) else 'rank.yml' }}"
   vars:
     _fleethealth_rank: "{{ _fleethealth_pass['pass'].errands[inventory_hostname] }}"
-  when: inventory_hostname in _fleethealth_pass['pass'].errands | default({})
+    _fleethealth_bmc: "{{ _fleethealth_pass['pass'].bmcs[inventory_hostname] }}"
+  when: inventory_hostname in (_fleethealth_pass['pass'].bmcs | default({}) or _fleethealth_pass['pass'].errands | default({}))
 
 - name: Run this round's steps
   ansible.builtin.include_tasks: step.yml
@@ -20,4 +22,6 @@
 
 - name: Go on to the next round
   ansible.builtin.include_tasks: round.yml
-  when: _fleethealth_pass['pass'].steps | length + _fleethealth_pass['pass'].errands | default({}) | length > 0
+  when: >-
+    (_fleethealth_pass['pass'].steps or _fleethealth_pass['pass'].errands | default({})
+    or _fleethealth_pass['pass'].bmcs | default({})) | length > 0

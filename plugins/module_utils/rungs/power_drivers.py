@@ -7,14 +7,14 @@ from __future__ import annotations
 import abc
 import re
 import time
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Mapping, Sequence
 
 from ..common import defaults, timeouts
 from ..common.errors import HostError
 from ..common.rung_settings import REQUIRED, require
 from ..common.values import as_argv
 from ..system import http_client
-from ..system.host import Host
+from ..system.host import Completed, Host
 from ..system.private_commands import run_privately
 from .redfish import Redfish
 
@@ -30,6 +30,23 @@ def boardctl(host: Host, settings: Mapping[str, Any], verb: str) -> None:
     ended = host.run([program, "-t", target, f"--serial={serial}", verb], COMMAND_SECONDS)
     if ended.status != 0:
         raise HostError(ended.describe(f"boardctl {verb}"))
+
+
+def run_ipmitool(
+    host: Host,
+    settings: Mapping[str, Any],
+    words: Sequence[str],
+    seconds: float,
+    stdin: str = "",
+    variables: Mapping[str, str] | None = None,
+) -> Completed:
+    with_port = re.fullmatch(r"(?:\[(.+)\]|([^:]+)):(\d+)", settings["bmc_address"])
+    name, port = (with_port[1] or with_port[2], with_port[3]) if with_port else (settings["bmc_address"], "623")
+    argv = ["ipmitool", "-I", "lanplus", "-H", name, "-p", port, "-U", settings["bmc_user"], "-E"]
+    argv += [*as_argv(settings["ipmi_arguments"] or []), *words]
+    # In the environment, where other users of this host cannot read it.
+    variables = {**(variables or {}), "IPMITOOL_PASSWORD": settings["bmc_password"]}
+    return host.run(argv, seconds, stdin, variables=variables)
 
 
 class Switch(abc.ABC):
@@ -91,13 +108,7 @@ class RedfishSwitch(Bmc):
 
 class IpmiSwitch(Bmc):
     def _power(self, verb: str) -> str:
-        settings = self._settings
-        with_port = re.fullmatch(r"(?:\[(.+)\]|([^:]+)):(\d+)", settings["bmc_address"])
-        name, port = (with_port[1] or with_port[2], with_port[3]) if with_port else (settings["bmc_address"], "623")
-        argv = ["ipmitool", "-I", "lanplus", "-H", name, "-p", port, "-U", settings["bmc_user"], "-E"]
-        argv += [*as_argv(settings["ipmi_arguments"] or []), "chassis", "power", verb]
-        # In the environment, where other users of this host cannot read it.
-        ended = self._host.run(argv, COMMAND_SECONDS, variables={"IPMITOOL_PASSWORD": settings["bmc_password"]})
+        ended = run_ipmitool(self._host, self._settings, ["chassis", "power", verb], COMMAND_SECONDS)
         if ended.status != 0:
             raise HostError(f"{ended.describe('ipmitool')}; check fleethealth_bmc_address, its user and its password")
         return ended.stdout

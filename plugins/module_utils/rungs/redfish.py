@@ -20,6 +20,14 @@ _NOT_READY = re.compile(rb"SYS518|InvalidOperationForSystemState")
 _WANTS_BOOT_MODE = re.compile(r"american megatrends|\bami\b|asrock", re.I)
 
 
+class LoginError(HostError):
+    """The BMC refused the user or the password."""
+
+
+class MissingError(HostError):
+    """The BMC has no such resource."""
+
+
 class Redfish:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         address = settings["bmc_address"]
@@ -41,42 +49,46 @@ class Redfish:
             else:
                 break
         if reply.status in (401, 403):
-            raise HostError(f"{self._name} refused the login; check fleethealth_bmc_user and fleethealth_bmc_password")
+            raise LoginError(f"{self._name} refused the login; check fleethealth_bmc_user and fleethealth_bmc_password")
         if reply.status >= 300:
             said = " ".join(reply.body.decode("utf-8", "replace").split())[:300]
-            raise HostError(f"{self._name} answered {method} {path} with {reply.status}: {said}")
+            error = MissingError if reply.status in (404, 405, 501) else HostError
+            raise error(f"{self._name} answered {method} {path} with {reply.status}: {said}")
         return reply
 
-    def _get(self, path: str) -> dict[str, Any]:
+    def get(self, path: str) -> dict[str, Any]:
         try:
             return dict(json.loads(self._call("GET", path).body))
         except (ValueError, TypeError) as error:
             raise HostError(f"{self._name} does not speak Redfish; check fleethealth_bmc_address") from error
 
     @cached_property
-    def _system(self) -> str:
-        paths = [str(member.get("@odata.id")) for member in self._get("/redfish/v1/Systems").get("Members", ())]
+    def system_path(self) -> str:
+        members = self.get("/redfish/v1/Systems").get("Members") or ()
+        paths = [str(member.get("@odata.id")) for member in members if isinstance(member, dict)]
         by_name = {path.rstrip("/").rpartition("/")[2]: path for path in paths}
         if self._wanted in by_name or (not self._wanted and len(paths) == 1):
             return by_name.get(self._wanted, paths[0])
         raise HostError(f"{self._name} has the systems {', '.join(by_name)}; name one in fleethealth_bmc_system")
 
     def power_state(self) -> str:
-        return str(self._get(self._system).get("PowerState")).lower()
+        return str(self.get(self.system_path).get("PowerState")).lower()
 
     def reset(self, *kinds: str) -> None:
         """By the first of these kinds that the system allows."""
-        action = self._get(self._system).get("Actions", {}).get("#ComputerSystem.Reset", {})
+        action = self.get(self.system_path).get("Actions", {}).get("#ComputerSystem.Reset", {})
         allowed = action.get("ResetType@Redfish.AllowableValues") or kinds
         if allowed is kinds and "@Redfish.ActionInfo" in action:  # as OpenBMC has it
             with contextlib.suppress(HostError):
-                parameters = self._get(action["@Redfish.ActionInfo"]).get("Parameters", ())
+                parameters = self.get(action["@Redfish.ActionInfo"]).get("Parameters", ())
                 allowed = [kind for each in parameters for kind in each.get("AllowableValues", ())]
         kind = next((kind for kind in kinds if kind in allowed), kinds[0])
-        self._call("POST", action.get("target") or f"{self._system}/Actions/ComputerSystem.Reset", {"ResetType": kind})
+        self._call(
+            "POST", action.get("target") or f"{self.system_path}/Actions/ComputerSystem.Reset", {"ResetType": kind}
+        )
 
     def require_network_boot(self) -> None:
-        targets = self._get(self._system).get("Boot", {}).get("BootSourceOverrideTarget@Redfish.AllowableValues")
+        targets = self.get(self.system_path).get("Boot", {}).get("BootSourceOverrideTarget@Redfish.AllowableValues")
         if targets and "Pxe" not in targets:
             raise HostError(f"{self._name} offers no network boot, only {', '.join(targets)}")
 
@@ -85,15 +97,15 @@ class Redfish:
         boot = {"BootSourceOverrideEnabled": "Once", "BootSourceOverrideTarget": "Pxe"}
         boot, system, path = (
             boot if once else {"BootSourceOverrideEnabled": "Disabled"},
-            self._get(self._system),
-            self._system,
+            self.get(self.system_path),
+            self.system_path,
         )
         mode = system.get("Boot", {}).get("BootSourceOverrideMode")
         if mode and _WANTS_BOOT_MODE.search(str(system.get("Manufacturer"))):
             boot["BootSourceOverrideMode"] = mode
         # Some keep what is to change at the next boot in an object of its own.
         pending = system.get("@Redfish.Settings", {}).get("SettingsObject", {}).get("@odata.id")
-        if pending and "BootSourceOverrideEnabled" in self._get(pending).get("Boot", {}):
+        if pending and "BootSourceOverrideEnabled" in self.get(pending).get("Boot", {}):
             path = pending
         # Some refuse a change that does not name the version it is made to.
         version = self._call("GET", path).headers.get("etag")

@@ -13,7 +13,10 @@
     probe_seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_probe_seconds') }}"
     required_services: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_required_services') }}"
     checks: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_checks') }}"
-    skip_sensors: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_skip_sensors') }}"
+    # A BMC may take 40 s, and must never make its machine count as silent.
+    skip_sensors: >-
+      {{ lookup('fleethealth.gpu.setting', 'fleethealth_skip_sensors')
+      + (['bmc'] if lookup('fleethealth.gpu.setting', 'fleethealth_survey_limit_seconds') < 60 else []) }}
     slow_sensor_seconds: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_slow_sensor_seconds') }}"
     host_root: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_host_root') }}"
   timeout: "{{ lookup('fleethealth.gpu.setting', 'fleethealth_survey_limit_seconds') | round(0, 'ceil') | int }}"

@@ -7,12 +7,22 @@ from typing import Any
 import click
 
 from fleethealth.cli.options import NEEDS_PERSON, GetOptions, ansible_options, json_option, state_option
+from fleethealth.control import bmcs
 from fleethealth.control.ansible.inventory import load_inventory
 from fleethealth.control.ansible.runner import Ansible
 from fleethealth.control.configuration import Configuration
 from fleethealth.core.model import Alert, Message, Severity
 from fleethealth.core.settings import HostSettings
-from fleethealth.doctor import FAIL, OK, Finding, diagnose_controller, diagnose_host, diagnose_identities
+from fleethealth.doctor import (
+    FAIL,
+    OK,
+    Finding,
+    diagnose_bmc,
+    diagnose_controller,
+    diagnose_host,
+    diagnose_identities,
+    reads_its_own_bmc,
+)
 from fleethealth.errors import FleetHealthError
 from fleethealth.notifications.posting import payload
 from fleethealth.text import counted, printable
@@ -23,6 +33,22 @@ _ON_THE_HOST = ("drain_command", "resume_command", "burn_in_command", "burn_in_c
 def _order(host: HostSettings) -> dict[str, Any]:
     commands = {name: getattr(host, name)[0] for name in _ON_THE_HOST if getattr(host, name)}
     return {"commands": commands, "rungs": [rung.value for rung in host.ladder if rung not in host.not_set_up()]}
+
+
+def _read_bmcs(
+    ansible: Ansible, configuration: Configuration, answers: Mapping[str, Mapping[str, Any]]
+) -> dict[str, Mapping[str, Any]]:
+    """Those that a pass would read over the network."""
+    hosts = configuration.policy.hosts
+    orders = {
+        name: {**bmcs.order_for(hosts[name]), "settings": configuration.role_settings(name)}
+        for name, answer in answers.items()
+        if bmcs.protocol_of(hosts[name]) and not reads_its_own_bmc(answer)
+    }
+    results: dict[str, Mapping[str, Any]] = {}
+    if orders:
+        ansible.read_bmcs(orders, results.__setitem__)
+    return results
 
 
 def _send_tests(configuration: Configuration) -> Iterator[Finding]:
@@ -65,8 +91,12 @@ def doctor(ansible: GetOptions, notify: bool, state: str | None, as_json: bool) 
     answers: dict[str, Mapping[str, Any]] = {}
     seconds = 300 + sum(policy.hosts[name].survey_limit_seconds for name in inventory.selected)
     orders = {name: _order(policy.hosts[name]) for name in inventory.selected}
-    Ansible(ansible(), inventory).steps(orders, seconds, answers.__setitem__, playbook="doctor")
+    runner = Ansible(ansible(), inventory)
+    runner.steps(orders, seconds, answers.__setitem__, playbook="doctor")
     hosts = {name: list(diagnose_host(name, policy, answers[name])) for name in inventory.selected}
+    outside = _read_bmcs(runner, configuration, answers)
+    for name in inventory.selected:
+        hosts[name] += diagnose_bmc(policy.hosts[name], answers[name], outside.get(name))
     for name, finding in diagnose_identities(configuration, answers):
         hosts[name].append(finding)
     own = [*diagnose_controller(configuration), *(_send_tests(configuration) if notify else ())]

@@ -11,7 +11,7 @@ from typing import Any
 
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils import evidence
 from ansible_collections.fleethealth.gpu.plugins.plugin_utils.lease import is_provably_dead
-from fleethealth.control import answers, job_orders, tickets
+from fleethealth.control import answers, bmcs, job_orders, tickets
 from fleethealth.control.configuration import Configuration
 from fleethealth.control.overview import overview
 from fleethealth.core.engine import Driver, Engine
@@ -182,6 +182,7 @@ class Controller:
             for names in engine.swaps:
                 records.swap_history(*names)
             records.save_signals(taken, now)
+            bmcs.wind_down(engine, (survey.machine for survey in surveys), now)
             if abs(now - fleet.cleared_out_at) > CLEAR_OUT_SECONDS:
                 # By the earlier time, so that one reading of a clock that has jumped ahead erases nothing.
                 oldest = min(now, fleet.cleared_out_at + CLEAR_OUT_SECONDS) - engine.policy.fleet.journal_seconds
@@ -203,6 +204,34 @@ class Controller:
             engine.judge_samples(
                 {name: each for name, each in samples.items() if machines[name].is_expected}, self._clock()
             )
+
+    def bmc_orders(self, names: Collection[str]) -> dict[str, dict[str, Any]]:
+        """For those of these machines whose BMC is now to be read over the network."""
+        configuration, policy = self._configuration, self._configuration.policy
+        if not (names := [name for name in names if name in policy.hosts and bmcs.protocol_of(policy.hosts[name])]):
+            return {}
+        with self._reading() as engine:
+            engine.fleet.load(names)
+            machines = [engine.fleet.machines[name] for name in names]
+        return {
+            machine.name: {
+                **bmcs.order_for(policy.hosts[machine.name]),
+                "has_failed": bmcs.has_failed(machine),
+                "settings": configuration.role_settings(machine.name),
+            }
+            for machine in machines
+            if bmcs.is_due(machine, policy, self._clock())
+        }
+
+    def record_bmcs(self, answered: Mapping[str, tuple[float, Mapping[str, Any]]]) -> None:
+        """By machine, when its BMC was asked, and the module's answer."""
+        names = [name for name in answered if name in self._configuration.policy.hosts]
+        with self._reading() as engine:
+            engine.fleet.load(names)
+            machines = engine.fleet.machines
+        self.take_samples(
+            {name: {bmcs.FROM_OUTSIDE: bmcs.sample_from(machines[name], *answered[name])} for name in names}
+        )
 
     def advance(self) -> list[Step]:
         with self._engine() as (engine, _records):

@@ -177,6 +177,9 @@ class Play:
             controller.record_job(JobOrder(**errand["given"]), errand["asked_at"], result)
             if "ranks" not in result:
                 self._pass["failed_errands"] = [*self._pass.get("failed_errands", ()), errand["given"]]
+        if asked := self._pass.pop("bmcs", {}):
+            at = self._pass["bmcs_asked_at"]
+            controller.record_bmcs({name: (at, self._registered(name, "_fleethealth_bmc_result")) for name in asked})
         if self._pass["round"] >= MAX_ROUNDS:
             self._show(f"This pass has had its {MAX_ROUNDS} rounds. The next pass carries on from here.")
             return self._answer(steps={})
@@ -187,6 +190,10 @@ class Play:
             if retry_at - time.time() > LONGEST_WAIT_SECONDS:
                 break
             time.sleep(max(retry_at - time.time(), 0.1))
+        # A round ends with its slowest host, so the BMCs have one of their own, after the repairs.
+        if not (steps or errands or "bmcs_asked_at" in self._pass):
+            bmcs = _without_settings(controller.bmc_orders(self._pass["machines"]))
+            self._pass.update(bmcs=bmcs, bmcs_asked_at=time.time())
         self._deliver(BETWEEN_ROUNDS_SECONDS)
         orders = _without_settings(controller.orders(steps, _lease))
         return self._answer(steps=orders, errands=_without_settings(errands), round=self._pass["round"] + 1)

@@ -41,9 +41,17 @@ class Pass(Stepper):
     def run(self, repair: bool) -> None:
         with self._at_work():
             self._survey_all()
+            if not (self._store_error or self._interruptions):
+                self._read_bmcs(self._machines)
             while repair and self._turn():
                 pass
+            while self._awaits_bmcs() and not self._store_error:
+                self._wait(HEARTBEAT_SECONDS)
+                self._record_bmcs()
         self._report_trouble()
+
+    def _awaits_bmcs(self) -> bool:
+        return len(self._asked_bmcs) > len(self._bmc_answers) and not self._interruptions
 
     def run_for_job(self, name: str, decide: Callable[[], None]) -> None:
         """Survey, record a person's decision, and do what that job needs now. It repairs nothing."""
@@ -80,7 +88,8 @@ class Pass(Stepper):
             self._courier.nudge()
         except StoreError as error:
             self._lose_store(error)
-        if not (self._running or self._surveying or retry_at or len(self._job_orders) > len(self._job_answers)):
+        awaits_answers = len(self._job_orders) > len(self._job_answers) or self._awaits_bmcs()
+        if not (self._running or self._surveying or retry_at or awaits_answers):
             return False
         now = time.monotonic()
         if now - max(self._heartbeat_at, min(self._running.values(), default=now)) >= HEARTBEAT_SECONDS:
@@ -94,6 +103,7 @@ class Pass(Stepper):
     def _decide(self) -> float | None:
         """Returns when a step is next to be retried."""
         self._record_outcomes()
+        self._record_bmcs()
         is_stopping = bool(self._interruptions or self._store_error)
         self._renew(and_start=not is_stopping)
         if is_stopping:

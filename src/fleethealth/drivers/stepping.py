@@ -7,7 +7,7 @@ import contextlib
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,9 @@ class Stepper:
         self._job_orders: dict[str, JobOrder] = {}
         self._job_answers: list[tuple[JobOrder, float, Mapping[str, Any]]] = []
         self._failed_errands: dict[JobOrder, tuple[int, float]] = {}
+        # The machines whose BMC has been asked and whose answer is not yet stored, and the answers that have come.
+        self._asked_bmcs: set[str] = set()
+        self._bmc_answers: dict[str, tuple[float, Mapping[str, Any]]] = {}
         self._interruptions = 0
         self._lease_file = LeaseFile()
         self._courier = controller.courier()
@@ -93,6 +96,30 @@ class Stepper:
         while self._job_answers:
             self._controller.record_job(*self._job_answers[0])
             del self._job_orders[self._job_answers.pop(0)[0].machine]
+
+    def _read_bmcs(self, machines: Collection[str]) -> None:
+        """Those that are due. Nothing waits for them, and those that failed last time take no fork from the rest."""
+        orders, asked_at = self._controller.bmc_orders(set(machines) - self._asked_bmcs), time.time()
+        self._asked_bmcs.update(orders)
+
+        def deliver(machine: str, result: Mapping[str, Any]) -> None:
+            self._inbox.put(partial(self._take_bmc_answer, machine, asked_at, result))
+
+        for has_failed in (False, True):
+            if lane := {name: order for name, order in orders.items() if order["has_failed"] is has_failed}:
+                self._in_background(partial(self._ansible.read_bmcs, lane, deliver))
+
+    def _take_bmc_answer(self, machine: str, asked_at: float, result: Mapping[str, Any]) -> None:
+        if self._ansible.cancelled.is_set():
+            self._asked_bmcs.discard(machine)
+        else:
+            self._bmc_answers[machine] = asked_at, result
+
+    def _record_bmcs(self) -> None:
+        if self._bmc_answers:
+            self._controller.record_bmcs(self._bmc_answers)
+            self._asked_bmcs -= self._bmc_answers.keys()
+            self._bmc_answers = {}
 
     def _keep_jobs(self, only: str | None = None) -> float | None:
         """Returns when there is next something to try."""

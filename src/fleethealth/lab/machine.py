@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from fleethealth.lab import showing
+from fleethealth.lab import bmc, showing
 from fleethealth.lab.boards import BOARDS
 from fleethealth.lab.faults import FAULTS, faults_of, left_after
 from fleethealth.lab.gpus import Gpus
@@ -116,6 +116,8 @@ class Machine:
         scripts = {"python3": python, "ip": 'case "$*" in *" dev "*) echo "inet 127.0.0.1/8";; esac'}
         scripts["stat"] = f'{answers}\nread -r said < "$answers/stat"; echo "$said"'
         scripts["site-check"] = f"{answers}\n{_SITE_CHECK}"
+        if self.board.is_server:
+            scripts["ipmitool"] = f"{answers}\n{bmc.IPMITOOL}"
         for name, script in scripts.items():
             self.write(f"/usr/bin/{name}", f"#!/bin/sh\n{script}\n")
             self.path(f"/usr/bin/{name}").chmod(0o755)
@@ -168,9 +170,12 @@ class Machine:
             if "sensor_failed" in gpus.faults:
                 del files["/proc/meminfo"]
                 showing.make_hang(self.path("/proc/meminfo"))
+            answers = {**gpus.fixed_answers(), **sensors.answers()}
+            if self.board.is_server:
+                files[bmc.DEVICE], answers["ipmitool"] = "", bmc.answer(gpus.faults, hardware.get("bmc_log", []))
             for path, value in files.items():
                 showing.put(self.path(path), f"{value}\n")
-            for arguments, text in {**gpus.fixed_answers(), **sensors.answers()}.items():
+            for arguments, text in answers.items():
                 showing.put(self.folder / "answers" / arguments, f"{text}\n")
             for address in gpus.addresses(with_missing=True):
                 folder = self.path(f"/sys/bus/pci/devices/{address}")
@@ -185,6 +190,7 @@ class Machine:
             showing.advance_counters(hardware)
             restarts = mend and "fabric_manager_down" in hardware["broken"]
             hardware["broken"] = [*([] if mend else hardware["broken"]), *parts]
+            hardware["bmc_log"] = [*hardware.get("bmc_log", []), *bmc.logged(parts)]
             for name in (name for name in parts if name in FAULTS and FAULTS[name].rate == 0):
                 hardware["counts"][name] = hardware["counts"].get(name, 0) + 1
         if restarts:

@@ -4,7 +4,7 @@
 
 from __future__ import annotations
 
-from . import board, gpu, memory, network, pcie, services, site_checks, storage, versions
+from . import bmc, board, gpu, memory, network, pcie, services, site_checks, storage, versions
 from .base import Sensor, SensorOptions
 
 _BUILT_IN = (
@@ -16,6 +16,7 @@ _BUILT_IN = (
     *storage.SENSORS,
     *services.SENSORS,
     *versions.SENSORS,
+    *bmc.SENSORS,
 )
 
 

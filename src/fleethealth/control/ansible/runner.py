@@ -253,6 +253,10 @@ class Ansible:
             orders = {machine: {"faults": listed} for machine, listed in faults.items()}
             self.steps(orders, NAMING_SECONDS + 10 * len(orders), deliver, "name_jobs")
 
+    def read_bmcs(self, orders: Orders, deliver: Callable[[str, Mapping[str, Any]], None]) -> None:
+        """Delivers each answer as it comes. Each host has its own limit, and this one is for an Ansible that hangs."""
+        self.steps(orders, 60 + sum(order["seconds"] for order in orders.values()), deliver, "bmc")
+
     def steps(
         self, orders: Orders, seconds: float, deliver: Callable[[str, Mapping[str, Any]], None], playbook: str = "step"
     ) -> None:

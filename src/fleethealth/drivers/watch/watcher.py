@@ -81,7 +81,7 @@ class Watcher(Stepper):
         self._takeover_batch_by = 0.0
         # How often it has dropped what it had read. A survey from before that is dropped too.
         self._fresh_starts = 0
-        self._turn_at = self._metrics_at = self._collect_at = 0.0
+        self._turn_at = self._metrics_at = self._collect_at = self._bmcs_at = 0.0
         self._is_inventory_frozen = False
         self._reloads = 0
         self._reloaded: Inventory | None = None
@@ -346,6 +346,7 @@ class Watcher(Stepper):
             retry_at, needs_survey = self._controller.outlook()
             self._hasten(retry_at - time.time() if retry_at else TURN_SECONDS)
             self._survey_the_rest(starts, needs_survey)
+            self._keep_reading_bmcs()
         self._courier.nudge()
         self._write_metrics_if_due()
         self._collect_garbage()
@@ -353,6 +354,12 @@ class Watcher(Stepper):
         if self._store_trouble and self._has_stored_backlog():
             self._say("the store is back")
             self._store_trouble, self._store_wait = None, MIN_STORE_WAIT_SECONDS
+
+    def _keep_reading_bmcs(self) -> None:
+        self._record_bmcs()
+        if self._heard and time.monotonic() >= self._bmcs_at:
+            self._bmcs_at = time.monotonic() + self._policy.fleet.survey_seconds
+            self._read_bmcs(self._heard)
 
     def _write_metrics_if_due(self) -> None:
         if time.monotonic() >= self._metrics_at:
