@@ -41,8 +41,8 @@ IDLE_SECONDS = 30
 class Replies:
     """A lab server's real replies, quiet and with a fault, made over as those of any number of machines."""
 
-    def __init__(self, folder: Path) -> None:
-        machine = Machine.create(Path(tempfile.mkdtemp(dir=folder)), "server", "server")
+    def __init__(self, folder: Path, machine: Machine | None = None) -> None:
+        machine = machine or Machine.create(Path(tempfile.mkdtemp(dir=folder)), "server", "server")
         surveyor = Surveyor(machine, probe_seconds=20)
         surveyor.look(), surveyor.look()
         quiet = json.dumps(surveyor.result)

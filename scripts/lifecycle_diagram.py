@@ -1,13 +1,14 @@
-"""Redraws the tables and diagrams in docs/rules.md from the core's own tables."""
+"""Redraws the tables and diagrams of the manual from the core's own tables."""
 
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from fleethealth.core.checks import CHECKS, Check
 from fleethealth.core.model import HOLDS_SLOT, PLANS, RULES, Action, State
 from fleethealth.core.model.transitions import TRANSITIONS
 
-PAGE = Path(__file__).parents[1] / "docs" / "rules.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def _table(titles: list[str], rows: Iterable[Iterable[str]]) -> str:
@@ -17,7 +18,11 @@ def _table(titles: list[str], rows: Iterable[Iterable[str]]) -> str:
 
 
 def rules() -> str:
-    rows = ((it.id, it.evidence, it.blames, f"`{it.code}`", f"`{it.response}`", it.ends) for it in RULES.values())
+    own = ("[Its own](sensors.md#conditions)", "Its own")
+    rows = (
+        (it.id, it.evidence, it.blames, *(own if it.has_checks else (f"`{it.code}`", f"`{it.response}`")), it.ends)
+        for it in RULES.values()
+    )
     return _table(["Rule", "Evidence", "Blames", "Code", "Response", "Ends"], rows)
 
 
@@ -58,13 +63,34 @@ def plans() -> str:
     return _table(["After", *(f"Next in `{name}`" for name in PLANS)], rows)
 
 
-def page() -> str:
-    text = PAGE.read_text()
-    for part in (rules, diagram, steps, plans):
+def _evidence(check: Check) -> str:
+    text = check.evidence.format(limit=f"**{check.limit:,}**" if check.limit else "")
+    return f"{text}. An event" if check.is_event else f"{text}. {check.readings} readings" if check.readings else text
+
+
+def checks() -> str:
+    rows = (
+        (f"`{it.code}`", _evidence(it), f"`{it.response}`", f"`{it.min_rung}`" if it.min_rung else "")
+        for it in CHECKS.values()
+    )
+    return _table(["Code", "Raised when", "Response", "From"], rows)
+
+
+def advice() -> str:
+    return _table(["Code", "Do"], ((f"`{it.code}`", it.advice.format("HOST")) for it in CHECKS.values()))
+
+
+PARTS = {"rules.md": (rules, diagram, steps, plans), "sensors.md": (checks,), "runbook.md": (advice,)}
+
+
+def page(name: str) -> str:
+    text = (DOCS / name).read_text()
+    for part in PARTS[name]:
         opening = f"<!-- make docs: {part.__name__} -->\n"
         text = re.sub(f"(?s){opening}.*?\n\n", lambda _found: f"{opening}{part()}\n\n", text)  # noqa: B023
     return text
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page())
+    for page_name in PARTS:
+        (DOCS / page_name).write_text(page(page_name))

@@ -12,6 +12,7 @@ from support.servers.postgres import PostgresServer
 RACK_SIZE, ANSWERING = 40, 5
 LIMIT = "--limit=node-*"
 SETTINGS = {
+    "fleethealth_skip_sensors": ["bmc"],  # its BMCs do not exist
     "fleethealth_budget": "5%",
     "fleethealth_power": "redfish",
     "fleethealth_bmc_address": "bmc-{{ inventory_hostname }}.{{ domain }}",

@@ -20,6 +20,10 @@ _CODES = {
     "nic_pcie_narrow": "pcie_narrow",
     "raid_card_errors": "pcie_corrected_errors",
     "infiniband_down": "port_unstable",
+    "cpu_configuration_error": "board_fault",
+    "riser_fault": "board_fault",
+    "bmc_machine_check": "bmc_event",
+    "bus_correctable_error": "bus_error_corrected",
 }
 # After a first survey these are T1.
 AT_FIRST_CONTACT = ("gpus_missing", "gpu_ecc_uncorrected")

@@ -8,6 +8,7 @@ With a root other than /, every path and every command resolves inside that root
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import os
 import select
@@ -155,6 +156,14 @@ class Host:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+    def is_read_only(self, folder: str) -> bool:
+        """Whether its filesystem refuses a file with no name, which leaves nothing behind."""
+        try:
+            os.close(os.open(self.path(folder), os.O_TMPFILE | os.O_WRONLY, 0o600))
+        except OSError as error:
+            return error.errno in (errno.EROFS, errno.EIO)
+        return False
 
     def append(self, path: str, text: str) -> None:
         with open(self.path(path), "a", encoding="utf-8") as file:

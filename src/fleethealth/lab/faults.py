@@ -41,7 +41,7 @@ FAULTS = {
     "pcie_corrected_errors": Fault("the NIC's link corrects errors", _WITH_RDMA, rate=200),
     "raid_card_errors": Fault("the RAID card's link corrects errors", _SERVER, rate=200),
     "nvlinks_down": Fault("the first GPU's 18 NVLinks are down", _SERVER, needs_nvlink=True),
-    "nvlink_errors": Fault("an NVLink has CRC errors", _SERVER, needs_nvlink=True, rate=2000),
+    "nvlink_errors": Fault("an NVLink of the second GPU has CRC errors", _SERVER, needs_nvlink=True, rate=2000),
     "fabric_manager_down": Fault("Fabric Manager has died", _SERVER, needs_nvlink=True, mended_by="reboot"),
     "fabric_unhealthy": Fault("the GPUs have not joined their fabric", _SERVER, needs_nvlink=True),
     "board_hot": Fault("a thermal zone is past its trip", (*_JETSONS, "spark")),

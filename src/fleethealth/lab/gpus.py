@@ -75,7 +75,7 @@ class Gpus(NamedTuple):
                 yield "NVML: Unable to retrieve NVLink information as all links are inActive"
                 continue
             for link in range(NVLINKS if self.fitted > 1 else 0):
-                errors = int(self.counts.get("nvlink_errors", 0)) if index == link == 0 else 0
+                errors = int(self.counts.get("nvlink_errors", 0)) if (index, link) == (1, 0) else 0
                 counters = ("Replay Errors: 0", "Recovery Errors: 0", f"CRC Errors: {errors}")
                 yield from (f"\t Link {link}: {text}" for text in (counters if shows_errors else ["26.562 GB/s"]))
 

@@ -77,6 +77,29 @@ def test_a_real_flap_is_counted_once_and_timed_though_the_guest_believes_it_is_1
         assert result["received_at"] - result["signals"][0]["flap_ages"][0] == pytest.approx(down_at, abs=5)
 
 
+def test_a_real_filesystem_fills_and_fails_and_a_real_service_stops(guest, tmp_path):
+    execute("/sbin/mke2fs", "-qt", "ext4", tmp_path / "disk", "4M")
+    execute("scp", "-F", guest.folder / "ssh_config", tmp_path / "disk", "root@guest:/tmp/disk")
+    guest.ssh("modprobe brd rd_nr=1 && cat /tmp/disk > /dev/ram0 && mount -o errors=remount-ro /dev/ram0 /mnt")
+    guest.ssh("systemd-run --unit=needed sleep 9000")
+    settings = {"required_services": "needed ssh", "settle_seconds": 0, "bad_readings": 1, "good_readings": 1}
+    # The earlier tests' lines are history.
+    hosts = inventory(guest, ["root"], state=str(tmp_path / "state.db"), first_contact_seconds=0, **settings)
+
+    def conditions(expect):
+        said = execute(BIN / "fleethealth", "run", "-i", hosts, "--json", expect=(expect,)).stdout
+        return {(each["code"], each["component"]) for each in json.loads(said)["machines"][0]["conditions"]}
+
+    assert conditions(0) == set()
+    guest.ssh("cat /dev/zero > /mnt/all; systemctl stop needed")
+    assert conditions(3) == {("filesystem_full", "/mnt"), ("service_down", "needed")}
+    guest.ssh("rm /mnt/all; sync; systemd-run --unit=needed sleep 9000")
+    assert conditions(0) == set()
+    guest.ssh("echo a drill > /sys/fs/ext4/ram0/trigger_fs_error")
+    assert conditions(3) == {("filesystem_read_only", "/mnt"), ("filesystem_error", "/mnt")}
+    guest.ssh("systemctl stop needed; umount /mnt; rmmod brd")
+
+
 def test_an_overrun_is_a_gap_and_the_journal_makes_it_good(guest, readers):
     guest.kernel_says(xid(119, gpu="0000:4b:00"))
     guest.ssh("journalctl --sync; for n in $(seq 400); do printf '%0900d\\n' $n > /dev/kmsg; done; journalctl --sync")

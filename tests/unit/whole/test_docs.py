@@ -14,10 +14,10 @@ from support.commands import PROJECT
 PAGES = [PROJECT / "README.md", *PROJECT.glob("docs/*.md"), *PROJECT.glob("roles/*/README.md")]
 
 
-def test_the_tables_of_rules_steps_and_states_are_current():
+def test_the_tables_of_rules_steps_states_and_checks_are_current():
     script = runpy.run_path(str(PROJECT / "scripts/lifecycle_diagram.py"))
-    for part in ("rules", "diagram", "steps", "plans"):
-        assert script[part]() in (PROJECT / "docs/rules.md").read_text(), "run `make docs`"
+    for page, parts in script["PARTS"].items():
+        assert all(part() in (PROJECT / "docs" / page).read_text() for part in parts), "run `make docs`"
 
 
 def test_every_alert_has_its_runbook_and_every_command_its_line():

@@ -11,8 +11,8 @@ from typing import Any, Iterable, Mapping
 from ...common.errors import HostError
 from .base import Context, Parts, Sensor, UnavailableError
 
-# How long a survey waits for a sensor that hung last time, or under `watch` for a slow one.
-BRIEF_SECONDS = 0.5
+# How long a follower waits for a sensor, and a single survey for one that hung last time.
+BRIEF_SECONDS = 1
 
 
 class _Job(threading.Thread):
@@ -34,7 +34,7 @@ class Round:
     """One survey's readings."""
 
     def __init__(self, context: Context, before: Mapping[str, Any], jobs: dict[str, _Job] | None = None) -> None:
-        """`before` is the last round's `state`. A follower keeps `jobs`, so a slow sensor can end in a later round."""
+        """`before` is the last round's `state`. A follower keeps `jobs`, so a sensor can end in a later round."""
         self._context, self._jobs, self._may_leave = context, {} if jobs is None else jobs, jobs is not None
         self._waits: dict[str, float] = {}
         # By sensor, the machine's uptime when a slow one was last read, and when one that hangs was last waited for.
@@ -62,9 +62,9 @@ class Round:
                 job = self._jobs[name] = _Job(sensor, self._context)
                 if sensor.is_slow:
                     self._read_at[name] = self._context.host.uptime()
-                    is_brief = self._may_leave and not sensor.needs_driver
-                else:
-                    is_brief = not self._is_due(self._hung_at.get(name), None)
+                # One that asks the driver must have ended before an action may start.
+                can_be_left = self._may_leave and not sensor.needs_driver
+                is_brief = can_be_left or not self._is_due(self._hung_at.get(name), None)
                 self._waits[name] = now + BRIEF_SECONDS if is_brief else job.deadline
 
     def collect(self, sensors: Iterable[Sensor] | None = None) -> None:

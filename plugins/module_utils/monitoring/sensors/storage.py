@@ -83,6 +83,8 @@ def _read_filesystems(context: Context) -> Parts:
     for path, source, is_writable in mounts:
         device = os.path.basename(host.link_target(source) or source)
         errors = integer(host, f"/sys/fs/ext4/{device}/errors_count")
+        # Many kernels, Debian's 6.1 among them, go on listing an ext4 as writable after an error has made it read-only.
+        is_writable = is_writable and not (errors and host.is_read_only(path))
         state = known(writable=int(is_writable), writable_in_fstab=int(path in in_fstab), errors=errors)
         parts[path] = {**state, **usage.get(path, {})}
     return parts

@@ -102,7 +102,7 @@ CLOCK_CAPPED = add(
     Check(
         "clock_capped",
         TICKET,
-        "The same, and the driver blames its power cap",
+        "A Spark's GPU is over 80% busy and under {limit} MHz, at its power cap",
         "Take its mains power away for five minutes, and check its adapter. If the cap stays, return it.",
         limit=1400,
         min_rung=Action.POWER_CYCLE,

@@ -4,6 +4,7 @@ from fleethealth.core.checks.pcie import ACCEPT
 from fleethealth.core.checks.reading import GOOD, Finding, Reading
 from fleethealth.core.checks.table import NOTE, TICKET, Check, add
 from fleethealth.core.model import Action
+from fleethealth.text import counted
 
 # A large disk that is nearly full may still have room for weeks.
 _ROOMY_GIB = 50
@@ -44,7 +45,7 @@ MEMORY_ERROR = add(
 @MEMORY_ERROR.on("edac")
 def had_uncorrectable_error(memory: Reading) -> Finding:
     count = memory.rise("uncorrected", default=memory.number("uncorrected"))
-    return f"{memory.text('dimm', memory.name)} has had {count:g} uncorrectable errors" if count else GOOD
+    return f"{memory.text('dimm', memory.name)} has had {counted(int(count), 'uncorrectable error')}" if count else GOOD
 
 
 @add(

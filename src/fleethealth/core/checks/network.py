@@ -85,7 +85,8 @@ def counters_rise(port: Reading) -> Finding:
     )
 ).on("gids")
 def gid_is_missing(port: Reading) -> Finding:
-    return GOOD if port.number("has_gid") else f"{port.name} has no GID for {port.text('address', 'itself')}"
+    address = port.text("address", "")
+    return GOOD if port.number("has_gid") else f"{port.name} has no GID{address and f' for {address}'}"
 
 
 FLAPS_OFTEN = add(

@@ -54,6 +54,8 @@ class Readings:
 
     def _take(self, machine: Machine, sensor: str, sample: Sample) -> None:
         previous = machine.samples.get(sensor)
+        if not (sample.parts or sample.error or previous or machine.conditions):
+            return  # the machine has no such part
         machine.samples[sensor] = sample
         if previous and previous.boot_id != sample.boot_id:
             if sensor == "memory":
