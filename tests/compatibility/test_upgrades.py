@@ -1,5 +1,6 @@
 """What a release left in mid-repair is carried on to the end, and a release leaves a later store alone."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -97,6 +98,8 @@ def test_a_repair_follows_a_rename_that_came_with_the_upgrade(left_at):
 def test_a_run_that_was_killed_in_mid_reboot_is_carried_on_through_ansible(released, make_lab):
     lab = make_lab(1)
     lab.set(ladder=["reboot"])
+    # The release would refuse settings that came after it.
+    lab.inventory.write_text(re.sub(r".*fleethealth_(settle|slow_sensor)_seconds.*\n", "", lab.inventory.read_text()))
     lab.inject("node-1", "--line", OFF_BUS)
     argv = [sys.executable, "-m", "fleethealth", "run", "-i", lab.inventory]
     with subprocess.Popen(argv, env=released.environment(), stdin=subprocess.DEVNULL) as run:

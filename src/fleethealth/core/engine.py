@@ -30,6 +30,7 @@ from fleethealth.core.model.jobs import JobAnswer, JobOrder
 from fleethealth.core.operations.admission import Admission
 from fleethealth.core.operations.lifecycle import Lifecycle
 from fleethealth.core.operations.obstacles import obstacle
+from fleethealth.core.rules.baseline import to_return_with
 from fleethealth.core.rules.blame import ends_at
 from fleethealth.core.rules.names import Names
 from fleethealth.core.rules.observer import Observer
@@ -250,7 +251,7 @@ class Engine:
             boot_id=look.boot_id if look else None,
             platform=look.platform if look else None,
             judged_boot_id=look.boot_id if look and action is Action.CORDON and life.operation.rung is None else None,
-            equipment=machine.equipment if action is Action.BURN_IN else None,
+            equipment=to_return_with(machine) if action is Action.BURN_IN else None,
             claimed_at=now,
             repair_started_at=life.operation.started_at,
             identity=machine.identity or None,

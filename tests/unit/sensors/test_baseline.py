@@ -21,10 +21,18 @@ def test_no_decay_lowers_it():
     fleet = Readings()
     for gpus, nvlinks, rate in ((7, 126, 200), (8, 144, 400), (7, 126, 100), (6, None, 50)):
         fleet.look(**equipment(gpus, nvlinks=nvlinks, fabric_manager=gpus == 8, infiniband={"mlx5_0/1": rate}))
-    fleet.person("repair", "a")
-    step = fleet.settle(until="burn_in")
-    assert step.expected_gpus == 8
-    assert step.equipment == {"nvlinks": 144, "fabric_manager": True, "infiniband": {"mlx5_0/1": 400}}
+    machine = fleet.fleet.machines["a"]
+    assert machine.expected_gpus == 8
+    assert machine.equipment == {"nvlinks": 144, "fabric_manager": True, "infiniband": {"mlx5_0/1": 400}}
+
+
+def test_a_repair_waits_for_a_port_that_went_with_the_fault_and_not_for_one_that_was_gone_before():
+    fleet = Readings()
+    fleet.look(**equipment(nvlinks=144, ethernet={"old": 100, "slow": 100, "new": 100}))
+    fleet.look(**equipment(nvlinks=126, ethernet={"slow": 10, "new": 100}))
+    fleet.unread.append(fleet.make("a", "off_bus"))
+    fleet.look(**equipment(ethernet={}))
+    assert fleet.settle(until="burn_in").equipment == {"nvlinks": 144, "ethernet": {"slow": 10, "new": 100}}
 
 
 @pytest.mark.parametrize("expect", [{}, {"gpus": 8}])

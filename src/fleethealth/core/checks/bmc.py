@@ -8,10 +8,10 @@ _CORRECTED_LOG, _BOARD_LOG = "corrected bus log", "board log"
 _EVENTS_KEPT = 4
 
 
-def _trouble(part: Reading, kind: str, title: str) -> Finding:
+def _trouble(part: Reading, device: str, title: str) -> Finding:
     if not part.values:
         return None  # the machine is off
-    return f"the BMC reports {title} {part.name}: {part.text('says')}" if part.values.get("kind") == kind else GOOD
+    return f"the BMC reports {title} {part.name}: {part.text('says')}" if part.values.get("kind") == device else GOOD
 
 
 def _memory(part: Reading) -> dict[str, float]:
@@ -33,9 +33,9 @@ def _gone(group: Reading, name: str) -> Finding:
     return GOOD
 
 
-def _lost_redundancy(part: Reading, kind: str) -> Finding:
+def _lost_redundancy(part: Reading, device: str) -> Finding:
     """A machine with an empty bay, or with one supply, may never have had any."""
-    if part.text("of") != kind:
+    if part.text("of") != device:
         return None
     is_built_for_it = not part.number("empty_bays") and part.number("fitted") != 1
     if part.number("redundant") < part.best("redundant", at_first=int(is_built_for_it)):

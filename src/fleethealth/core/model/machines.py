@@ -80,6 +80,8 @@ class Machine:
     gpu_uuids: dict[str, str] = field(default_factory=dict)
     # The `fleethealth_expect` that has been applied to what it should have.
     declared: dict[str, Any] = field(default_factory=dict)
+    # By kind, the ports and rates that it had when it was last seen in service, if they were less than it should have.
+    ports_in_service: dict[str, dict[str, float]] = field(default_factory=dict)
     # Sensor, part and value: the most that it has shown, of such things as a link's lanes.
     best: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
     # Each sensor's latest.

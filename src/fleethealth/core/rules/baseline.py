@@ -67,6 +67,24 @@ def note_best(machine: Machine) -> None:
             best[kind] = {name: rate for name, rate in (ports | raised).items() if name not in gone}
 
 
+def note_ports_in_service(machine: Machine) -> None:
+    """Call this with each survey that succeeded, once its signals have been judged."""
+    if machine.look and machine.state is State.HEALTHY and not machine.verdict:
+        seen = machine.look.equipment
+        for kind in (kind for kind in PORT_KINDS if kind in seen):
+            machine.ports_in_service.pop(kind, None)
+            if ports_lacking(machine.equipment.get(kind, {}), seen[kind]):
+                machine.ports_in_service[kind] = dict(seen[kind])
+
+
+def to_return_with(machine: Machine) -> dict[str, Any]:
+    """What its burn-in asks for. A port that it was already working without has its ticket, and holds up no repair."""
+    wanted = dict(machine.equipment)
+    for kind, had in machine.ports_in_service.items() if machine.operation and machine.operation.has_rungs else ():
+        wanted[kind] = {name: min(rate, had[name]) for name, rate in wanted.get(kind, {}).items() if name in had}
+    return wanted
+
+
 def forget_unused_ports(machine: Machine, samples: Mapping[str, Sample]) -> None:
     """Those that a person has just set down, and a Spark's that left the bus with its cable, as they are built to.
 
@@ -126,3 +144,4 @@ def accept_losses(machine: Machine) -> None:
 def forget(machine: Machine) -> None:
     """Another machine has taken its place."""
     machine.expected_gpus, machine.equipment, machine.best, machine.declared = 0, {}, {}, {}
+    machine.ports_in_service = {}

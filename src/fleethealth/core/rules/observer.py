@@ -105,6 +105,8 @@ class Observer:
         self._review_links()
         for machine in machines:
             _place_release(machine)
+            if machine.look and not machine.look.error:
+                baseline.note_ports_in_service(machine)
         return signals
 
     def judge_samples(self, samples: Mapping[str, Mapping[str, Sample]], now: float) -> None:
