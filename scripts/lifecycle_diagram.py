@@ -77,7 +77,7 @@ def checks() -> str:
 
 
 def advice() -> str:
-    return _table(["Code", "Do"], ((f"`{it.code}`", it.advice.format("HOST")) for it in CHECKS.values()))
+    return _table(["Code", "Do"], ((f"`{it.code}`", it.advice.format("HOST", it.code)) for it in CHECKS.values()))
 
 
 PARTS = {"rules.md": (rules, diagram, steps, plans), "sensors.md": (checks,), "runbook.md": (advice,)}

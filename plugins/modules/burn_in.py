@@ -81,6 +81,10 @@ msg:
   description: The reason for the outcome.
   returned: always
   type: str
+bars_reimage:
+  description: Whether it failed for a missing GPU or NVLink or a low clock, which no reimage mends.
+  returned: when it failed
+  type: bool
 gpus:
   description:
     - Each GPU's C(name), C(memory_mib) tested, C(bytes_checked), C(rounds) and C(operations) done, C(gflops) by kind of

@@ -143,6 +143,8 @@ def _sensors(host: HostSettings, survey: Mapping[str, Any]) -> Iterator[Finding]
     said = {*watched, *errors, *unwatched, *host.skip_sensors}
     if absent := [sensor for sensor in usual if sensor not in said]:
         yield Finding("sensors", OK, f"it does not show: {'; '.join(map(title, absent))}")
+    for unit in (unit for unit, read in readings.get("services", {}).items() if read.get("state") == "not-found"):
+        yield Finding("sensors", FAIL, f"there is no unit {unit}", "correct fleethealth_required_services")
     if host.skip_sensors:
         yield Finding("sensors", OK, f"left out by fleethealth_skip_sensors: {', '.join(host.skip_sensors)}")
     for level, reasons in ((WARN, unwatched), (FAIL, errors)):

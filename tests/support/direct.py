@@ -15,7 +15,7 @@ from fleethealth.control.decisions import decide
 from fleethealth.core.engine import Driver
 from fleethealth.core.model import Decision
 from fleethealth.store.database import Store
-from support.hosts import act, host_of, install_tool
+from support.hosts import act, burn_in, host_of, install_tool
 
 _WORKER = """if [ -e "$0.fails" ]; then echo '{"result": "fail", "reason": "wrong answer"}'
 else echo '{"result": "pass", "gpus": [{"name": "GPU", "rounds": 1}]}'; fi"""
@@ -94,7 +94,10 @@ class DirectFleet:
         given = {
             key: value for key, value in order[step.machine].items() if key in {f.name for f in fields(ledger.Step)}
         }
-        result = act(machine, step.action.value, **given)
+        if step.action == "burn_in":
+            result = burn_in(machine, "gpu-worker", given, expected_gpus=step.expected_gpus, equipment=step.equipment)
+        else:
+            result = act(machine, step.action.value, **given)
         if result.details.get("under_way"):
             machine.come_up()
             result = act(machine, step.action.value, **given)

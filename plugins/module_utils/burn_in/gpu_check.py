@@ -22,7 +22,7 @@ from ..kernel.log_reader import LogOptions, end_of_log, excerpt, read_kernel_fau
 from ..session.ledger import Result, Session, Wait
 from ..system.host import Host
 from . import external_tests, thresholds
-from .worker_process import GpuFault, Load, Watcher
+from .worker_process import BeyondReimage, GpuFault, Load, Watcher
 
 BURN_IN_SECONDS = defaults.BURN_IN_SECONDS
 GRACE_SECONDS = timeouts.BURN_IN_GRACE_SECONDS
@@ -52,9 +52,9 @@ class Options:
     needs_all: bool = True
 
 
-def _require(fault: str | None) -> None:
+def _require(fault: str | None, kind: type[GpuFault] = GpuFault) -> None:
     if fault:
-        raise GpuFault(fault)
+        raise kind(fault)
 
 
 class BurnIn:
@@ -71,7 +71,7 @@ class BurnIn:
         while expected:
             is_last_try = time.monotonic() >= deadline
             try:
-                _require(lost_nvlinks(expected, read_equipment(self._host, self._facts, ASK_SECONDS)))
+                _require(lost_nvlinks(expected, read_equipment(self._host, self._facts, ASK_SECONDS)), BeyondReimage)
                 return
             except (GpuFault, HostError, Wait):
                 if is_last_try:
@@ -97,7 +97,7 @@ class BurnIn:
     def _test(self) -> thresholds.LastPass:
         options, platform, present = self._options, self._facts["platform"], len(self._facts["gpus"])
         if present + self._facts["gpus_in_vms"] < options.expected_gpus:
-            raise GpuFault(f"the machine has {present} of its {options.expected_gpus} GPUs")
+            raise BeyondReimage(f"the machine has {present} of its {options.expected_gpus} GPUs")
         if not present:
             raise HostError("the machine has no NVIDIA GPU to test")
         self._check_equipment()
@@ -114,7 +114,8 @@ class BurnIn:
             _require(
                 thresholds.under_clock(
                     self._gpus, by_default if options.least_mhz is None else options.least_mhz, platform
-                )
+                ),
+                BeyondReimage,
             )
             _require(last_pass.under(self._gpus, options.least_share))
         self._run_other_checks()
@@ -129,16 +130,21 @@ class BurnIn:
 
     def run(self, start: Mapping[str, Any] | None, log_options: LogOptions) -> Result:
         """Faults count from `start` in the log, and with none the log is not read. Raises HostError if inconclusive."""
+        bars_reimage = False
         try:
             try:
                 last_pass = self._test()
+            except BeyondReimage:
+                bars_reimage = True  # though a line in the log may give the reason
+                raise
             finally:
                 self._require_quiet_log(start, log_options)
         except GpuFault as fault:
             # No rung mends a driver that was never able to start.
             if errors := setup_errors(self._host, log_options) if start else []:
                 raise HostError(f"{describe_signal(errors[-1])}; {fault}") from fault
-            return Result("failed", str(fault), details={"gpus": self._gpus, "log": excerpt(self._host)})
+            details = {"gpus": self._gpus, "log": excerpt(self._host), "bars_reimage": bars_reimage}
+            return Result("failed", str(fault), details=details)
         if log_options.classifier.problems:  # the pattern might have found a fault
             raise HostError("; ".join(log_options.classifier.problems.values()))
         if not self._options.shared:

@@ -31,6 +31,10 @@ class GpuFault(Exception):
     """The burn-in has failed."""
 
 
+class BeyondReimage(GpuFault):
+    """It has failed for a reason that no new system would change, such as a GPU that is not there."""
+
+
 def _shows_work(gpu: Any) -> bool:
     if not (
         isinstance(gpu, dict) and isinstance(gpu.get("gflops", {}), dict) and isinstance(gpu.get("address", ""), str)

@@ -19,10 +19,11 @@ def renamed_ports(before: Mapping[str, float], now: Mapping[str, float]) -> list
     return renamed
 
 
-def ports_lacking(before: Mapping[str, float], now: Mapping[str, float]) -> list[str]:
+def ports_lacking(before: Mapping[str, float], now: Mapping[str, float]) -> dict[str, str]:
+    """Each that is down or slow, with a sentence."""
     renamed = renamed_ports(before, now)
-    return [
-        f"{name} runs at {now[name]:g} Mb/s, not {rate:g}" if name in now else f"{name} is down"
+    return {
+        name: f"{name} runs at {now[name] / 1000:g} of its {rate / 1000:g} Gb/s" if name in now else f"{name} is down"
         for name, rate in before.items()
         if name not in renamed and now.get(name, -1) < rate
-    ]
+    }

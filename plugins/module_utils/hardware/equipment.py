@@ -47,12 +47,12 @@ def read_equipment(host: Host, facts: Mapping[str, Any], probe_seconds: float) -
 def lost_nvlinks(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
     """The one loss that a higher rung can mend. The others raise: no reimage brings back a cable or a switch."""
     if before.get("fabric_manager") and not now["fabric_manager"]:
-        raise HostError("Fabric Manager ran before the repair, and does not now; start nvidia-fabricmanager")
+        raise HostError("Fabric Manager should be running, and is not; start nvidia-fabricmanager")
     if before.get("nvlinks") and now["nvlinks"] is None:
         raise HostError("nvidia-smi cannot list the NVLinks")
     if (before.get("nvlinks") or 0) > (now["nvlinks"] or 0):
         return f"{now['nvlinks']} of its {before['nvlinks']} NVLinks are up"
-    lacking = [text for kind in PORT_KINDS for text in ports_lacking(before.get(kind, {}), now[kind])]
+    lacking = [text for kind in PORT_KINDS for text in ports_lacking(before.get(kind, {}), now[kind]).values()]
     if lacking:
         fix = "`fleethealth release --accept-loss` accepts that"
         raise Wait(f"its network is not as before: {'; '.join(lacking)}; {fix}")

@@ -37,7 +37,8 @@ _MLX5_RULES = (
     (
         LazyPattern(
             r"device's health compromised|health recovery failed|Fatal error 5 detected|Firmware over \d+ MS in"
-            r"|(?:cmd\[\d+\]: )?\w{1,60}\(0x\w{1,4}\) (?:(?:Async, )?timeout\. Will cause a leak|No done completion)"
+            r"|(?:cmd\[\d+\]: )?(?!ACCESS_REG)\w{1,60}\(0x\w{1,4}\) "
+            r"(?:(?:Async, )?timeout\. Will cause a leak|No done completion)"
             rf"|{_SYNDROME}(?:irisc not responding|firmware CRC error)"
         ),
         Line("nic_fault", cause="firmware_dead"),

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -12,6 +13,7 @@ from fleethealth.control.ansible.inventory import Inventory, load_inventory
 from fleethealth.control.decisions import decide, decision_now
 from fleethealth.core.model import Journal
 from fleethealth.core.people import LossError, Person
+from fleethealth.core.rules.losses import CODES
 from fleethealth.notifications.dispatcher import Dispatcher
 from fleethealth.store.database import Store
 from fleethealth.text import printable
@@ -44,7 +46,7 @@ def _command(name: str, description: str, act: Callable[..., str], takes_host: b
         reason: str,
         host: str | None = None,
         later: bool = False,
-        **flags: bool,
+        **flags: Any,
     ) -> None:
         names_inventory = any(argument.startswith("--inventory") for argument in ansible().arguments)
         inventory = load_inventory(ansible(), state) if names_inventory or not state else None
@@ -58,7 +60,7 @@ def _command(name: str, description: str, act: Callable[..., str], takes_host: b
 
         can_survey = inventory is not None and host in inventory.selected and not later
         # What is accepted, or refused, is what the machine has now: it may have been mended since its last survey.
-        if inventory and can_survey and flags.get("accept_loss"):
+        if inventory and can_survey and any(flags.values()):
             _survey(ansible, inventory, str(host))
         try:
             answer, journal = record()
@@ -90,6 +92,8 @@ def _command(name: str, description: str, act: Callable[..., str], takes_host: b
     command = ansible_options(state_option(json_option(decide_now)))
     if name == "release":
         accepts = "Take what it has now, such as 7 of its 8 GPUs, for what it should have."
+        only = "Accept only the losses of this code. It can be given again."
+        command = click.option("--only", multiple=True, type=click.Choice(CODES), metavar="CODE", help=only)(command)
         command = click.option("--accept-loss", is_flag=True, help=accepts)(command)
     if name in _STARTS_WORK:
         command = click.option("--later", is_flag=True, help="Only record it, and leave the work to the next run.")(

@@ -152,4 +152,5 @@ def outcome_from(result: Mapping[str, Any]) -> Outcome:
         log=tuple(result.get("log", ())),
         sequence=result.get("sequence"),
         uptime=result.get("uptime"),
+        bars_reimage=bool(result.get("bars_reimage")),
     )

@@ -189,6 +189,7 @@ class _Outcome(_Part):
     busy: bool | None = None
     unfinished: bool | None = None
     urgent: bool | None = None
+    bars_reimage: bool | None = None
     log: list[str] = []
 
 

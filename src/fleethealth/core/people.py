@@ -1,9 +1,11 @@
 """A person's decisions. Each is journalled with who and why, and needs no inventory."""
 
-from fleethealth.core.checks import CHECKS
+from collections.abc import Collection
+
 from fleethealth.core.jobs.keeper import move_job, stop_job
 from fleethealth.core.model import (
     RELEASE,
+    RULES,
     Condition,
     Cordon,
     Decision,
@@ -19,7 +21,7 @@ from fleethealth.core.model import (
 from fleethealth.core.model.jobs import JOB_ENDS, Job, JobSpec, JobState
 from fleethealth.core.model.transitions import UNTOUCHED, clear_conditions, end_operation, move, raise_condition
 from fleethealth.core.operations.obstacles import obstacle, unknown_cordon
-from fleethealth.core.rules import baseline
+from fleethealth.core.rules import baseline, losses
 from fleethealth.errors import InputError
 
 RELEASED_HOLDS_KEPT = 10
@@ -29,8 +31,15 @@ class LossError(InputError):
     """A machine is to be released that has less than it should."""
 
 
-def _is_loss(condition: Condition) -> bool:
-    return condition.is_of_a_check and condition.code in CHECKS and CHECKS[condition.code].is_loss
+def _described(found: list[losses.Loss]) -> str:
+    return "; ".join(f"{each.text} ({each.code})" for each in found)
+
+
+def _refusal(name: str, found: list[losses.Loss]) -> LossError:
+    return LossError(
+        f"{name} is not released, since it has less than it should: {_described(found)}. Mend that, or accept it with "
+        "--accept-loss, and --only CODE for a part of it (to the playbook, -e accept_loss=true)"
+    )
 
 
 def _lift_hold(machine: Machine) -> None:
@@ -161,8 +170,8 @@ class Person:
             raise_condition(machine.conditions, verdict, self._journal, self._now)
         return f"{name} is to be repaired, within its mode, its windows and the budget."
 
-    def release(self, name: str, accept_loss: bool = False) -> str:
-        """Lifts one thing: a hold if there is one, else the verdict, else the tickets."""
+    def release(self, name: str, accept_loss: bool = False, only: Collection[str] = ()) -> str:
+        """Lifts one thing: a hold, or else the verdict, or else the tickets. `only` has the losses' codes to accept."""
         machine = self._machine(name)
         if machine.hold:
             self._note("release", name)
@@ -172,27 +181,20 @@ class Person:
             return f"{name} is no longer held.{stands}" + " Release it again to accept its loss." * accept_loss
         cordon = unknown_cordon(machine)
         is_out = bool(machine.verdict or cordon) or machine.state is State.RETIRED or machine.is_replaced
-        losses = baseline.losses(machine) or [
-            each.reason for each in machine.conditions if _is_loss(each) and not is_out
-        ]
-        if losses and not accept_loss:
-            raise LossError(
-                f"{name} is not released, since at its last survey {' and '.join(losses[:3])}; "
-                "mend that, or accept it with --accept-loss (to the playbook, -e accept_loss=true)"
-            )
-        if not (is_out or losses or any(each.is_machine_ticket for each in machine.conditions)):
-            raise InputError(f"{name} has no hold and no verdict, so there is nothing to release")
+        found = losses.losses_of(machine)
+        accepted = [each for each in found if (accept_loss or only) and (each.code in only or not only)]
+        if not is_out:
+            return self._release_in_service(machine, found, accepted, accept_loss or bool(only))
+        if barring := [each for each in found if each.bars_return and each not in accepted]:
+            raise _refusal(name, barring)
         warning = _unfinished_rung(machine)
-        if is_out:
-            self._idle(machine)
+        self._idle(machine)
         self._note("release", name, dismissed=True)
         self._fleet.evidence.close(name)
         machine.capped, machine.streaks = False, {}
-        if accept_loss:
-            self._accept_losses(machine)
-            warning += f" It is accepted that {' and '.join(losses[:3])}." if losses else ""
-        if not is_out:
-            return self._dismiss_tickets(machine) + warning
+        warning += self._accept(machine, accepted)
+        if accept_loss and machine.state is State.RETIRED:
+            losses.accept_whatever_it_has(machine)
         if machine.is_replaced and machine.look:
             machine.identity, machine.is_replaced = machine.look.identity, False
             self._clear(machine, f"released by {self._decision}")
@@ -206,22 +208,41 @@ class Person:
         self._test_again(machine, cordon)
         return f"{name} returns to service if it passes a burn-in.{warning}"
 
-    def _accept_losses(self, machine: Machine) -> None:
-        baseline.accept_losses(machine)
-        reason = f"accepted by {self._decision}"
-        clear_conditions(machine.conditions, filter(_is_loss, machine.conditions), reason, self._journal, self._now)
+    def _accept(self, machine: Machine, accepted: list[losses.Loss]) -> str:
+        for loss in accepted:
+            losses.accept(machine, loss)
+        ended = (each for each in machine.conditions if each.code in {loss.code for loss in accepted})
+        clear_conditions(machine.conditions, ended, f"accepted by {self._decision}", self._journal, self._now)
+        return f" Accepted, and no longer a fault: {_described(accepted)}." if accepted else ""
+
+    def _release_in_service(
+        self, machine: Machine, found: list[losses.Loss], accepted: list[losses.Loss], accepts: bool
+    ) -> str:
+        """It accepts losses or dismisses the other tickets, and never both."""
+        name, codes = machine.name, {each.code for each in found}
+        tickets = [each for each in machine.conditions if each.response is Response.TICKET and each.code not in codes]
+        if accepts and not accepted:
+            has = f"; it has only these: {_described(found)}" if found else ""
+            raise InputError(f"{name} has no such loss to accept{has}")
+        if found and not (accepts or tickets):
+            raise _refusal(name, found)
+        if not (accepts or tickets):
+            raise InputError(f"{name} has no hold and no verdict, so there is nothing to release")
+        self._note("release", name, dismissed=True)
+        if RULES["T5"].code in {each.code for each in (accepted if accepts else tickets)}:
+            self._fleet.evidence.blamed_ports.pop(name, None)
+        if accepts:
+            return f"{name} stays in service.{self._accept(machine, accepted)}"
+        clear_conditions(machine.conditions, tickets, f"dismissed by {self._decision}", self._journal, self._now)
+        said = f"Dismissed on {name}: {', '.join(dict.fromkeys(each.code for each in tickets))}."
+        said += " What its sensors still find will come back." if any(each.sensor for each in tickets) else ""
+        return said + (f" These stand until they are mended or accepted: {_described(found)}." if found else "")
 
     def _dismiss(self, machine: Machine, reason: str) -> None:
         """A check's ticket is about something else, such as a fan, and would only be paged again."""
         kept = (Response.NOTE, Response.TICKET)
         ended = (each for each in machine.conditions if not (each.is_of_a_check and each.response in kept))
         clear_conditions(machine.conditions, ended, reason, self._journal, self._now)
-
-    def _dismiss_tickets(self, machine: Machine) -> str:
-        tickets = [each for each in machine.conditions if each.response is Response.TICKET]
-        clear_conditions(machine.conditions, tickets, f"dismissed by {self._decision}", self._journal, self._now)
-        returns = " What its sensors still find will come back." if any(each.sensor for each in tickets) else ""
-        return f"{machine.name} has no ticket now.{returns}"
 
     def _test_again(self, machine: Machine, cordon: Cordon | None) -> None:
         reason = f"released by {self._decision}"

@@ -52,6 +52,9 @@ def _replayed(
         if isinstance(happening, list):
             for name in {signal.machine for signal in happening} & policy.hosts.keys():
                 engine.review(name, at)
+            # A fault of a card that had been replaced was stored with that excuse.
+            for signal in (each for each in happening if each.gpu_uuid and each.machine in policy.hosts):
+                engine.fleet.machines[signal.machine].gpu_uuids[str(signal.gpu_uuid)] = str(signal.gpu_uuid)
             engine.judge([found for signal in happening if (found := _reclassed(signal, policy))], at)
         elif isinstance(happening, KeptSample):
             _judge_again(engine, happening, at)

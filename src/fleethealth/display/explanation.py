@@ -11,6 +11,7 @@ from fleethealth.core.model import (
     Goal,
     Machine,
     PastOperation,
+    Response,
     Severity,
     Signal,
     State,
@@ -42,7 +43,7 @@ def _what_next(machine: Machine, fleet: Fleet) -> str:
     if found := obstacle(machine):
         return f"Nothing by itself: {found.fix}."
     if machine.state is State.QUARANTINED or not (operation or machine.verdict):
-        if not machine.verdict and any(each.is_machine_ticket for each in machine.conditions):
+        if not machine.verdict and any(each.response is Response.TICKET for each in machine.conditions):
             return "It stays in service. Each ticket ends by itself once its cause has gone."
         return "Nothing by itself." if machine.verdict else "Nothing. No rule blames it."
     if fleet.pause:

@@ -40,7 +40,7 @@ class Gpus(NamedTuple):
             "gpu_recovery_action": "None",
             "vbios_version": "96.00.A5.00.01",
             "clocks.sm": mhz,
-            "clocks.current.sm": mhz,
+            "clocks.current.sm": mhz if is_busy else 208,
             "utilization.gpu": 96 if is_busy else 0,
             "temperature.gpu": 104 if "gpu_hot" in faults else 61,
             "clocks_throttle_reasons.active": f"0x{4 if 'clock_capped' in faults else int(not is_busy):016x}",

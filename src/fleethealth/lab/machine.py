@@ -179,7 +179,10 @@ class Machine:
                 showing.put(self.folder / "answers" / arguments, f"{text}\n")
             for address in gpus.addresses(with_missing=True):
                 folder = self.path(f"/sys/bus/pci/devices/{address}")
-                showing.show_gpu(folder, str(self.board.pci_device), address in gpus.addresses())
+                ids = {"vendor": "0x10de", "device": str(self.board.pci_device), "class": "0x030200"}
+                showing.show_device(folder, ids, address in gpus.addresses())
+            has_drive = "disks_missing" not in gpus.faults
+            showing.show_device(self.path("/sys/class/nvme/nvme1"), {"state": "live"}, has_drive)
             self.counting_flag.touch() if is_counting else self.counting_flag.unlink(missing_ok=True)
         if "fabric_manager_down" in gpus.faults and _FABRIC_MANAGER in hardware["units"]:
             self.end_process(hardware["units"][_FABRIC_MANAGER]["pid"])

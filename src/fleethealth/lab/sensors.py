@@ -93,13 +93,14 @@ class SensorFiles:
         }
         available, stalled = self._if("memory_pressure", 307200, 98000000), self._if("memory_pressure", 63.0, 0.0)
         mode = self._if("filesystem_read_only", "ro", "rw")
+        data = self._if("filesystem_missing", "", "\n26 25 259:2 / /data rw,relatime shared:2 - xfs /dev/nvme1n1 rw")
         files = {
             **_under(f"/sys/class/net/{board.interface}", port),
             "/proc/meminfo": f"MemTotal:       125000000 kB\nMemAvailable:   {available} kB",
             "/proc/pressure/memory": f"full avg10={stalled:.2f} avg60={stalled:.2f} avg300=0.00 total=0",
-            "/proc/self/mountinfo": f"25 1 259:1 / / rw,relatime shared:1 - ext4 /dev/nvme0n1p1 {mode}",
-            "/etc/fstab": "/dev/nvme0n1p1 / ext4 defaults,errors=remount-ro 0 1",
-            "/sys/fs/ext4/nvme0n1p1/errors_count": self._if("filesystem_error", 3, 0),
+            "/proc/self/mountinfo": f"25 1 259:1 / / rw,relatime shared:1 - ext4 /dev/nvme0n1p1 {mode}{data}",
+            "/etc/fstab": "/dev/nvme0n1p1 / ext4 defaults,errors=remount-ro 0 1\n/dev/nvme1n1 /data xfs defaults 0 2",
+            "/sys/fs/ext4/nvme0n1p1/errors_count": 3 + self._count("filesystem_error"),
             "/sys/class/nvme/nvme0/state": self._if("disk_failed", "dead", "live"),
         }
         if version := board.files.get("/proc/driver/nvidia/version"):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -39,9 +40,9 @@ def make_hang(path: Path) -> None:
         os.mkfifo(path)
 
 
-def show_gpu(folder: Path, device: str, is_there: bool) -> None:
+def show_device(folder: Path, files: Mapping[str, str], is_there: bool) -> None:
     if not is_there:
         shutil.rmtree(folder, ignore_errors=True)
         return
-    for name, text in {"vendor": "0x10de", "device": device, "class": "0x030200"}.items():
+    for name, text in files.items():
         put(folder / name, f"{text}\n")

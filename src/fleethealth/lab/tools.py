@@ -12,7 +12,7 @@ from pathlib import Path
 from fleethealth.lab.machine import Machine
 
 _NETWORK_ENTRY = "0002"
-_VERBS = ("show", "start", "stop", "daemon-reload", "is-active")
+_VERBS = ("show", "start", "stop", "daemon-reload")
 # They hold no GPU, so nothing here stops them.
 _ALWAYS_ACTIVE = ("kubelet.service", "ssh.service")
 
@@ -135,10 +135,13 @@ def systemctl(machine: Machine, arguments: list[str]) -> int:
         unit = name if "." in name else f"{name}.service"
         unit = "gdm.service" if unit == "display-manager.service" else unit
         service = machine.service(unit)
-        if verb == "is-active":
+        if "--property=LoadState,ActiveState" in arguments:
             has_failed = unit == "kubelet.service" and machine.is_broken("service_down")
-            is_active = unit in _ALWAYS_ACTIVE or (service and service["active"])
-            print("failed" if has_failed else "active" if is_active else "inactive")
+            is_there = service or (unit in _ALWAYS_ACTIVE and not machine.is_broken("service_unknown"))
+            state = (
+                "failed" if has_failed else "active" if is_there and (service or {}).get("active", True) else "inactive"
+            )
+            print(f"LoadState={'loaded' if is_there else 'not-found'}\nActiveState={state}\n")
         elif verb == "show":
             print(f"ActiveState={'active' if service and service['active'] else 'inactive'}")
             print(f"Type=simple\nTransient=no\nRestart=always\nMainPID={service['pid'] if service else 0}")

@@ -68,7 +68,7 @@ def report_page(fleet: Fleet, status: Mapping[str, Any], events: Iterable[Event]
             board={state: members for state, members in board.items() if members or state not in _ONLY_IF_USED},
             links=_links(fleet, status),
             pages=[
-                {**each, "advice": advice(each["kind"], each["subject"])}
+                {**each, "advice": advice(each["kind"], each["subject"], each.get("code"))}
                 for each in status["alerts"]
                 if each["severity"] == "page"
             ],

@@ -81,7 +81,9 @@ def test_a_real_filesystem_fills_and_fails_and_a_real_service_stops(guest, tmp_p
     execute("/sbin/mke2fs", "-qt", "ext4", tmp_path / "disk", "4M")
     execute("scp", "-F", guest.folder / "ssh_config", tmp_path / "disk", "root@guest:/tmp/disk")
     guest.ssh("modprobe brd rd_nr=1 && cat /tmp/disk > /dev/ram0 && mount -o errors=remount-ro /dev/ram0 /mnt")
-    guest.ssh("systemd-run --unit=needed sleep 9000")
+    guest.ssh(
+        r"printf '[Service]\nExecStart=sleep 9000\n' > /run/systemd/system/needed.service; systemctl start needed"
+    )
     settings = {"required_services": "needed ssh", "settle_seconds": 0, "bad_readings": 1, "good_readings": 1}
     # The earlier tests' lines are history.
     hosts = inventory(guest, ["root"], state=str(tmp_path / "state.db"), first_contact_seconds=0, **settings)
@@ -93,11 +95,16 @@ def test_a_real_filesystem_fills_and_fails_and_a_real_service_stops(guest, tmp_p
     assert conditions(0) == set()
     guest.ssh("cat /dev/zero > /mnt/all; systemctl stop needed")
     assert conditions(3) == {("filesystem_full", "/mnt"), ("service_down", "needed")}
-    guest.ssh("rm /mnt/all; sync; systemd-run --unit=needed sleep 9000")
+    guest.ssh("rm /mnt/all; sync; systemctl start needed")
     assert conditions(0) == set()
+    guest.ssh("systemctl stop needed; rm /run/systemd/system/needed.service; systemctl daemon-reload")
     guest.ssh("echo a drill > /sys/fs/ext4/ram0/trigger_fs_error")
-    assert conditions(3) == {("filesystem_read_only", "/mnt"), ("filesystem_error", "/mnt")}
-    guest.ssh("systemctl stop needed; umount /mnt; rmmod brd")
+    assert conditions(3) == {
+        ("filesystem_read_only", "/mnt"),
+        ("filesystem_error", "/mnt"),
+        ("service_unknown", "needed"),
+    }
+    guest.ssh("umount /mnt; rmmod brd")
 
 
 def test_an_overrun_is_a_gap_and_the_journal_makes_it_good(guest, readers):

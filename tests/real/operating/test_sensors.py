@@ -13,7 +13,7 @@ from support.watching import Watch
 
 # On the first machine of their board, each of these would hide another fault.
 _OF_THE_SECOND = {"gpus_missing", "filesystem_read_only", "site_check_warning", "infiniband_down", "clock_capped"}
-_OF_THE_SECOND |= {"power_supply_missing", "fan_missing", "sensor_failed"}
+_OF_THE_SECOND |= {"power_supply_missing", "fan_missing", "sensor_failed", "service_unknown"}
 
 
 def place_of(fault):

@@ -176,6 +176,7 @@ HEALTHY = [
     mlx5("Detected insufficient power on the PCIe slot (27W)."),
     mlx5("ACCESS_REG(0x805) op_mod(0x1) failed, status bad operation(0x2), syndrome (0x1), err(-22)"),
     mlx5("cmd[0]: ACCESS_REG(0x805) recovered after timeout"),
+    mlx5("ACCESS_REG(0x805) timeout. Will cause a leak of a command resource"),
     mlx5("mlx5_init_one failed with error code -517"),
     mlx5("synd 0x1: firmware internal error"),
     f"mlx5_core {CARD}.0: Port module event[error]: module 0, Cable error, High Temperature",

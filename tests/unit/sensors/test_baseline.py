@@ -6,7 +6,10 @@ import pytest
 
 from ansible_collections.fleethealth.gpu.plugins.module_utils.burn_in import gpu_check
 from fleethealth.core.people import LossError
+from fleethealth.errors import InputError
+from support.fleet import REIMAGE, rungs
 from support.hosts import act, burn_in
+from support.lines import OFF_BUS
 from support.sensing import Readings, SensedFleet
 
 QUICKLY = {"bad_readings": 1, "good_readings": 1}
@@ -45,7 +48,7 @@ def test_a_machine_with_seven_of_its_eight_gpus_is_released_only_if_that_is_acce
     with pytest.raises(LossError, match=r"it has 7 of its 8 GPUs.*--accept-loss"):
         fleet.person("release", "a")
     assert fleet.state("a") == "quarantined"
-    assert "accepted that it has 7 of its 8 GPUs" in fleet.person("release", "a", True)
+    assert "no longer a fault: it has 7 of its 8 GPUs" in fleet.person("release", "a", True)
     fleet.look(**equipment(7))
     assert fleet.settle(until="burn_in").expected_gpus == 7
     fleet.look(**equipment(8))
@@ -157,3 +160,73 @@ def test_an_infiniband_port_that_flaps_is_blamed_and_a_roce_port_is_counted_once
         fleet.hosts["b"].flap()
         fleet.hosts["b"].write("/sys/class/infiniband/rocep1s0f0/ports/1/counters/link_downed", count)
     assert (fleet.look(), fleet.codes("b")) == (["port_unstable"], [])
+
+
+def test_each_loss_is_named_and_one_can_be_accepted_alone(tmp_path):
+    fleet = SensedFleet(tmp_path, **QUICKLY)
+    losses = ["disks_missing", "filesystem_read_only", "pcie_narrow", "port_slow", "power_supply_missing"]
+    fleet.look()
+    fleet.a.break_parts([*losses, "disk_error"])
+    fleet.look()
+    said = fleet.person("release", "a")
+    assert said.startswith("Dismissed on a: disk_error.") and all(f"({code})" in said for code in losses)
+    with pytest.raises(LossError):
+        fleet.person("release", "a")
+    assert "100 of its 400 Gb/s" in fleet.person("release", "a", only=["port_slow", "disks_missing"])
+    assert fleet.look() == ["filesystem_read_only", "pcie_narrow", "power_supply_missing"]
+    with pytest.raises(InputError, match="no such loss"):
+        fleet.person("release", "a", only=["port_slow"])
+    assert fleet.person("release", "a", accept_loss=True).count(";") == 2
+    assert fleet.look() == []
+
+
+def test_a_port_that_it_worked_without_does_not_hold_up_a_release():
+    fleet = Readings(mode="observe")
+    fleet.look(**equipment(ethernet={"eth0": 100, "eth1": 100}))
+    fleet.look(**equipment(ethernet={"eth0": 100}))
+    fleet.signal("a", "off_bus")
+    assert fleet.person("release", "a") == "The verdict on a is dismissed."
+    assert fleet.fleet.machines["a"].equipment["ethernet"] == {"eth0": 100, "eth1": 100}
+
+
+def test_a_usb_adapter_that_is_taken_out_is_no_loss(tmp_path):
+    fleet, adapter = SensedFleet(tmp_path, "thor", **QUICKLY), "/sys/devices/platform/usb2/2-1/net/enx01"
+    for name, text in {"type": "1", "device/x": "", "carrier": "1", "speed": "1000"}.items():
+        fleet.a.write(f"{adapter}/{name}", text)
+    fleet.a.path("/sys/class/net/enx01").symlink_to(f"../..{adapter[4:]}")
+    fleet.look()
+    fleet.a.path("/sys/class/net/enx01").unlink()
+    assert fleet.look(2) == []
+
+
+@pytest.mark.parametrize("fault", ["gpus_missing", "nvlinks_down"])
+def test_what_goes_with_a_fault_of_the_gpu_leads_to_no_reimage(tmp_path, monkeypatch, fault):
+    monkeypatch.setattr(gpu_check, "SETTLE_SECONDS", 0)
+    fleet = SensedFleet(tmp_path, gpus=2, mode="repair", ladder=["gpu_reset", "reboot", "reimage"], **REIMAGE)
+    fleet.look()
+    fleet.a.break_parts([fault])
+    fleet.a.log([OFF_BUS])
+    fleet.look()
+    assert rungs(action for _name, action, _outcome in fleet.steps) == ["gpu_reset", "reboot"]
+    assert fleet.shown("a")["state"] == "quarantined"
+
+
+def test_a_repair_does_not_begin_with_a_reset_after_which_the_burn_in_cannot_pass(tmp_path):
+    fleet = SensedFleet(tmp_path, gpus=2, mode="repair", ladder=["gpu_reset", "reboot"], **QUICKLY)
+    fleet.a.break_parts(["fabric_manager_down"])
+    fleet.look()
+    fleet.person("repair", "a")
+    fleet.look(2)
+    assert rungs(action for _name, action, _outcome in fleet.steps) == ["reboot"]
+    assert (fleet.shown("a")["state"], fleet.codes()) == ("healthy", [])
+
+
+def test_an_ethernet_port_whose_loss_is_accepted_is_watched_again_once_it_has_been_up(tmp_path):
+    fleet, carrier = SensedFleet(tmp_path, "thor", **QUICKLY), "/sys/class/net/mgbe0_0/carrier"
+    for _time in range(2):
+        fleet.a.write(carrier, "1")
+        fleet.look()
+        fleet.a.write(carrier, "0")
+        assert fleet.look() == ["port_unstable"]
+        fleet.person("release", "a", only=["port_unstable"])
+        assert (fleet.look(2), fleet.alerts()) == ([], [])

@@ -51,6 +51,9 @@ def test_a_counter_counts_only_by_its_rise_within_one_boot():
         ("gpu", {**STUCK, "slowdown_reasons": 0x2}),
         ("gpu", {"celsius": 80, "celsius_margin": 7, "slowdown_reasons": 0x4 | 0x8}),
         ("gpu", {"lanes": 4, "max_lanes": 16, "generation": 1, "max_generation": 4, "busy_percent": 0}),
+        ("gpu", {"lanes": 8, "max_lanes": 16, "generation": 4, "max_generation": 4, "busy_percent": 99}),
+        ("filesystems", {"mounted": 1, "writable": 1, "errors": 40}),
+        ("filesystems", {"mounted": 0, "is_required": 0}),
         ("gpu", {"fabric_state": "Not Supported"}),
         ("gpu", {"celsius": "hot", "remap_failed": "maybe"}),
         ("fan", {"power": 0, "turns": 0}),
@@ -70,6 +73,32 @@ def test_a_contained_memory_error_is_left_to_its_rule():
     fleet = Readings()
     fleet.read("gpu", {"ecc_uncorrected": 0})
     assert fleet.read("gpu", {"ecc_uncorrected": 1}, 9) == []
+
+
+def test_errors_from_before_first_contact_outlast_a_boots_wait_and_a_dismissal():
+    fleet = Readings()
+    fleet.read("gpu", {"ecc_uncorrected": 2}, uptime=10)
+    assert fleet.read("gpu", {"ecc_uncorrected": 2}, 3) == ["gpu_ecc_uncorrected"]
+    fleet.person("release", "a")
+    assert fleet.read("gpu", {"ecc_uncorrected": 2}, 3) == ["gpu_ecc_uncorrected"]
+    fleet.read("gpu", {"ecc_uncorrected": 0})
+    assert fleet.read("gpu", {"ecc_uncorrected": 1}, 3) == []
+
+
+@pytest.mark.parametrize("reasons", [{"slowdown_reasons": 0x4}, {"slowdown_reasons": 0x8}, {}])
+def test_a_low_clock_with_a_reason_or_no_word_on_it_is_only_a_ticket(reasons):
+    fleet = Readings("a", **PLUG)
+    assert (fleet.read("gpu", {"mhz": 799, "busy_percent": 96, **reasons}, 3), fleet.settle()) == (["clock_capped"], [])
+
+
+def test_a_cordoned_spark_returns_once_a_person_has_cut_its_power():
+    fleet = Readings()
+    fleet.look(a={"boot_id": "1"})
+    fleet.read("gpu", STUCK, 3)
+    fleet.settle()
+    assert fleet.read("gpu", {**STUCK, "mhz": 208, "busy_percent": 0}, 3) == ["clock_stuck"]
+    fleet.look(a={"boot_id": "2"})
+    assert (fleet.settle(), fleet.state("a")) == (["uncordon"], "healthy")
 
 
 def test_a_stuck_clock_is_repaired_from_the_power_cycle_and_never_by_a_reimage():
@@ -100,7 +129,7 @@ def test_a_repair_outlasts_good_readings_once_it_has_begun_and_not_before():
 def test_a_cordon_takes_no_slot_and_ends_with_its_readings():
     fleet = Readings(responses={"gpu_hot": "Cordon"})
     fleet.read("gpu", HOT, 3)
-    assert (fleet.settle(), fleet.state("a")) == (["cordon"], "cordoned")
+    assert (fleet.settle(), fleet.state("a"), fleet.shown("a")["needs_person"]) == (["cordon"], "cordoned", True)
     fleet.read("gpu", COOL, 3)
     assert (fleet.settle(), fleet.state("a")) == (["uncordon"], "healthy")
     assert fleet.said() == [("firing", "gpu_hot:a"), ("resolved", "gpu_hot:a")]
@@ -187,7 +216,7 @@ def test_a_hosts_fault_is_not_lost_in_a_repair_and_a_person_can_dismiss_it():
     fleet.signal("a", "host_fault", cause="memory", component="DIMM_A1")
     fleet.record(step), fleet.settle()
     assert (fleet.state("a"), fleet.codes()) == ("healthy", ["host_memory_error"])
-    assert (fleet.person("release", "a"), fleet.codes()) == ("a has no ticket now.", [])
+    assert (fleet.person("release", "a"), fleet.codes()) == ("Dismissed on a: host_memory_error.", [])
 
 
 def test_a_setup_error_stands_until_a_boot_without_it_and_bars_a_reimage():
@@ -224,6 +253,7 @@ def test_a_port_that_flaps_five_times_a_day_on_its_own(machines, hours, codes):
         ({"responses": {"job_faults": "note"}}, "is no code whose response can be changed"),
         ({"limits": {"service_down": 2}}, "is no code that has a limit"),
         ({"limits": {"gpu_hot": "95C"}}, "must be a number"),
+        ({"expect": "gpus=8"}, "must be a mapping, like"),
         ({"expect": {"gpu": 8}}, "fleethealth_expect.gpu is not known"),
         ({"expect": {"ports": {"ib0": 400000}}}, "less than or equal to 6400"),
         ({"skip_sensors": "fans"}, "must list some of"),

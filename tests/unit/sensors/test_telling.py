@@ -7,6 +7,7 @@ import yaml
 
 from fleethealth.core.replay import compare
 from support.commands import invoke, json_lines
+from support.lines import OFF_BUS
 from support.sensing import SensedFleet
 
 
@@ -42,6 +43,15 @@ def test_a_replay_judges_the_kept_readings_by_other_limits(tmp_path):
     assert changes(limits={"filesystem_full": 100}) == [("filesystem_full", "ticket", "removed")]
 
 
+def test_a_replay_gives_the_verdict_of_a_card_that_is_known_by_its_uuid(tmp_path):
+    fleet = SensedFleet(tmp_path)
+    fleet.a.log([OFF_BUS])
+    fleet.look()
+    assert fleet.shown("a")["conditions"][0]["component"].startswith("GPU-")
+    found = compare(fleet.store.batches(), list(fleet.store.events()), fleet.policy)
+    assert [(each["rule"], each["change"]) for each in found] == [("T1", "none")]
+
+
 def simulated(tmp_path, expect=0, **scenario):
     (tmp_path / "scenario.yml").write_text(yaml.safe_dump({"machines": [{"name": "a"}], **scenario}))
     return invoke("simulate", tmp_path / "scenario.yml", "--json", expect=expect)
@@ -52,7 +62,7 @@ def test_a_scenario_can_have_readings_and_faults_of_the_host(tmp_path):
         return {"at": times, "machine": "a", "sensor": "gpu", "parts": {"0000:01:00": values}}
 
     readings = [gpu([0, 30, 60], celsius=104), gpu([90, 120], celsius=50), gpu(150, celsius=50)]
-    readings.append(gpu([200, 230, 260], mhz=799, busy_percent=96))
+    readings.append(gpu([200, 230, 260], mhz=799, busy_percent=96, slowdown_reasons=0))
     signals = [{"at": 10, "machine": "a", "kind": "host_fault", "cause": "disk", "component": "sda"}]
     ran = simulated(tmp_path, readings=readings, signals=signals, settings={"ladder": ["reboot", "power_cycle"]})
     events = json_lines(ran.stdout)

@@ -30,6 +30,7 @@ def _read_ethernet(context: Context) -> Parts:
             enabled=int(link["enabled"]),
             # An InfiniBand interface's rate is its port's.
             mbps=link["speed"] if link["carrier"] and not _is_infiniband(host, link["name"]) else None,
+            is_usb=1 if "/usb" in (host.link_target(f"/sys/class/net/{link['name']}") or "") else None,
             crc_errors=integer(host, f"/sys/class/net/{link['name']}/statistics/rx_crc_errors"),
         )
         for link in read_links(host)

@@ -4,6 +4,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ...common.errors import HostError
 from .base import TIMEOUT_SECONDS, Context, Parts, Sensor, known
 
@@ -12,10 +14,12 @@ def _read(context: Context) -> Parts:
     units = list(dict.fromkeys(context.options.required_services))
     if not units:
         return {}
-    ended = context.host.run(["systemctl", "is-active", "--", *units], TIMEOUT_SECONDS)
-    states = ended.stdout.split()
-    if len(states) != len(units):
+    argv = ["systemctl", "show", "--property=LoadState,ActiveState", "--", *units]
+    ended = context.host.run(argv, TIMEOUT_SECONDS)
+    loaded, active = (re.findall(rf"(?m)^{name}=(.*)$", ended.stdout) for name in ("LoadState", "ActiveState"))
+    if not len(loaded) == len(active) == len(units):
         raise HostError(f"{ended.describe('systemctl')}; check fleethealth_required_services")
+    states = (load if load == "not-found" and state != "active" else state for load, state in zip(loaded, active))
     return {unit: known(state=state) for unit, state in zip(units, states)}
 
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Iterator, NamedTuple, Sequence
+from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from ...system.host import Host
 from .base import TIMEOUT_SECONDS, Context, Parts, Sensor, integer, known
@@ -30,6 +30,7 @@ def _read_disks(context: Context) -> Parts:
     for name in host.list(_NVME):
         if host.read_optional(f"{_NVME}/{name}/transport") in (None, "pcie"):
             parts[name] = known(state=host.read_optional(f"{_NVME}/{name}/state"))
+    parts[""] = known(drives=len(parts))
     for name in (each for each in host.list(_BLOCK) if each.startswith("md")):
         if (missing := integer(host, f"{_BLOCK}/{name}/md/degraded")) is not None:
             parts[name] = known(missing_members=missing)
@@ -40,10 +41,10 @@ def _unescaped(path: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), path)
 
 
-def _mounts(host: Host) -> Iterator[_Mount]:
+def _mounts(table: str) -> Iterator[_Mount]:
     """The first of each filesystem. Its own flags count, since a service's view of it may be read-only by design."""
     seen = set()
-    for line in (host.read_optional("/proc/self/mountinfo") or "").splitlines():
+    for line in table.splitlines():
         mount, _dash, filesystem = (part.split() for part in line.partition(" - "))
         if len(mount) < 5 or len(filesystem) < 3 or filesystem[0] not in _LOCAL_TYPES or mount[2] in seen:
             continue
@@ -53,10 +54,22 @@ def _mounts(host: Host) -> Iterator[_Mount]:
             yield _Mount(path, filesystem[1], "ro" not in flags and "emergency_ro" not in flags)
 
 
-def _writable_in_fstab(host: Host) -> set[str]:
+def _fstab(host: Host) -> dict[str, set[str]]:
+    """The options of each local filesystem that a boot mounts."""
     rows = (line.split() for line in (host.read_optional("/etc/fstab") or "").splitlines())
-    entries = (row for row in rows if len(row) > 3 and not row[0].startswith("#"))
-    return {os.path.normpath(_unescaped(row[1])) for row in entries if {"ro", "noauto"}.isdisjoint(row[3].split(","))}
+    entries = (row for row in rows if len(row) > 3 and not row[0].startswith("#") and row[2] in (*_LOCAL_TYPES, "auto"))
+    options = {os.path.normpath(_unescaped(row[1]))[:200]: set(row[3].split(",")) for row in entries}
+    return {path: each for path, each in options.items() if each.isdisjoint(("noauto", "x-systemd.automount"))}
+
+
+def _unmounted(host: Host, table: str, fstab: Mapping[str, set[str]]) -> Parts:
+    mounted = {host.path(_unescaped(line.split()[4])) for line in table.splitlines() if len(line.split()) > 4}
+    absent = (path for path in fstab if mounted and host.path(path) not in mounted)
+    return {
+        path: known(mounted=0, is_required=int("nofail" not in fstab[path]))
+        for path in absent
+        if path.startswith("/") and os.path.realpath(host.path(path)) not in mounted
+    }
 
 
 def _usage(host: Host, paths: Sequence[str]) -> Parts:
@@ -77,15 +90,17 @@ def _usage(host: Host, paths: Sequence[str]) -> Parts:
 
 
 def _read_filesystems(context: Context) -> Parts:
-    host, parts = context.host, {}
-    mounts, in_fstab = list(_mounts(host)), _writable_in_fstab(host)
+    host = context.host
+    table, fstab = host.read_optional("/proc/self/mountinfo") or "", _fstab(host)
+    mounts, parts = list(_mounts(table)), _unmounted(host, table, fstab)
     usage = _usage(host, [each.path for each in mounts if each.is_writable])
     for path, source, is_writable in mounts:
         device = os.path.basename(host.link_target(source) or source)
         errors = integer(host, f"/sys/fs/ext4/{device}/errors_count")
         # Many kernels, Debian's 6.1 among them, go on listing an ext4 as writable after an error has made it read-only.
         is_writable = is_writable and not (errors and host.is_read_only(path))
-        state = known(writable=int(is_writable), writable_in_fstab=int(path in in_fstab), errors=errors)
+        in_fstab = int(path in fstab and "ro" not in fstab[path])
+        state = known(mounted=1, writable=int(is_writable), writable_in_fstab=in_fstab, errors=errors)
         parts[path] = {**state, **usage.get(path, {})}
     return parts
 

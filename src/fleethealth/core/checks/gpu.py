@@ -5,7 +5,7 @@ from fleethealth.core.checks.table import CORDON, NOTE, REPAIR, TICKET, Check, a
 from fleethealth.core.model import Action
 
 # Of nvidia-smi's reasons for a low clock.
-_SET_BY_OWNER, _POWER_CAP, _SW_THERMAL, _HW_THERMAL, _POWER_BRAKE = 0x2, 0x4, 0x20, 0x40, 0x80
+_IDLE, _SET_BY_OWNER, _SW_THERMAL, _HW_THERMAL, _POWER_BRAKE = 0x1, 0x2, 0x20, 0x40, 0x80
 BUSY_PERCENT = 80
 COOLED_CELSIUS = 5
 # Azure's limits for corrected errors are 20 million in DRAM and 10,000 in SRAM.
@@ -81,9 +81,11 @@ def _low_clock(gpu: Reading, is_capped: bool) -> Finding:
         return GOOD
     if gpu.number("busy_percent") <= BUSY_PERCENT or reasons & (_SW_THERMAL | _HW_THERMAL | _POWER_BRAKE):
         return None
-    if bool(reasons & _POWER_CAP) != is_capped:
+    is_known = "slowdown_reasons" in gpu.values
+    if is_capped == (is_known and not reasons & ~_IDLE):
         return None
-    why = "at its power cap" if is_capped else "for no reason that the driver gives"
+    said = f"gives the reasons {reasons:#x}" if is_known else "does not say why"
+    why = f"and the driver {said}" if is_capped else "for no reason that the driver gives"
     return f"GPU {gpu.name} runs at {mhz:g} MHz under load, {why}"
 
 
@@ -96,17 +98,19 @@ CLOCK_STUCK = add(
         limit=1400,
         min_rung=Action.POWER_CYCLE,
         bars_reimage=True,
+        ends_with_boot=True,
     )
 )
 CLOCK_CAPPED = add(
     Check(
         "clock_capped",
         TICKET,
-        "A Spark's GPU is over 80% busy and under {limit} MHz, at its power cap",
+        "A Spark's GPU is over 80% busy and under {limit} MHz, and the driver blames its power or cannot say",
         "Take its mains power away for five minutes, and check its adapter. If the cap stays, return it.",
         limit=1400,
         min_rung=Action.POWER_CYCLE,
         bars_reimage=True,
+        ends_with_boot=True,
     )
 )
 
@@ -128,11 +132,11 @@ def capped_clock(gpu: Reading) -> Finding:
         "A GPU had uncorrected memory errors when it was first read. A later rise is T1",
         _RESET,
         min_rung=Action.GPU_RESET,
+        is_relative=True,
     )
 ).on("gpu")
 def had_uncorrected_errors(gpu: Reading) -> Finding:
-    count = gpu.number("ecc_uncorrected")
-    if count and (gpu.was_bad or gpu.earlier("ecc_uncorrected") is None):
+    if count := gpu.first("ecc_uncorrected"):
         return f"GPU {gpu.name} has had {count:g} uncorrected memory errors since its last reset"
     return GOOD
 

@@ -90,7 +90,7 @@ DISK_ERROR = add(
         "disk_failed",
         TICKET,
         "An NVMe drive is dead or keeps being reset, or a software RAID lacks a member",
-        "Replace the disk. `/proc/mdstat` shows which one a RAID lacks.",
+        "Replace the disk. For a RAID, `/proc/mdstat` shows which.",
     )
 ).on("disks")
 def disk_has_failed(disk: Reading) -> Finding:
@@ -99,6 +99,34 @@ def disk_has_failed(disk: Reading) -> Finding:
         return f"the RAID {disk.name} lacks {missing:g} of its disks" if missing else GOOD
     state = disk.text("state")
     return GOOD if state == "live" else f"the drive {disk.name} is {state}"
+
+
+@add(
+    Check(
+        "disks_missing",
+        TICKET,
+        "The machine has fewer NVMe drives than it has had",
+        f"Power-cycle it, then reseat or replace the drive. {ACCEPT}",
+        is_loss=True,
+    )
+).on("disks")
+def disks_are_missing(machine: Reading) -> Finding:
+    present, best = machine.number("drives"), machine.best("drives")
+    return f"it has {present:g} of its {best:g} NVMe drives" if present < best else GOOD
+
+
+@add(
+    Check(
+        "filesystem_missing",
+        TICKET,
+        "A local filesystem of `/etc/fstab` is not mounted. One with `nofail` counts once it has been seen",
+        f"Look at its disk, and mount it. Jobs may be writing to the folder beneath. {ACCEPT}",
+        is_loss=True,
+    )
+).on("filesystems")
+def is_not_mounted(filesystem: Reading) -> Finding:
+    should_be = filesystem.best("mounted", at_first=filesystem.number("is_required", 0))
+    return f"nothing is mounted at {filesystem.name}" if filesystem.number("mounted") < should_be else GOOD
 
 
 FILESYSTEM_ERROR = add(
@@ -115,9 +143,9 @@ FILESYSTEM_ERROR = add(
 
 @FILESYSTEM_ERROR.on("filesystems")
 def has_counted_errors(filesystem: Reading) -> Finding:
-    """The count outlives a reboot, and only a check of the filesystem ends it."""
-    errors = filesystem.number("errors")
-    return f"the filesystem at {filesystem.name} has counted {errors:g} errors" if errors else GOOD
+    """The count is for the filesystem's whole life."""
+    errors = int(filesystem.rise("errors"))
+    return f"the filesystem at {filesystem.name} has counted {counted(errors, 'new error')}" if errors else GOOD
 
 
 @add(
@@ -165,4 +193,17 @@ def is_full(filesystem: Reading) -> Finding:
 ).on("services")
 def service_is_down(unit: Reading) -> Finding:
     state = unit.text("state")
-    return GOOD if state in ("active", "reloading", "refreshing") else f"{unit.name} is {state}"
+    return GOOD if state in ("active", "reloading", "refreshing", "not-found") else f"{unit.name} is {state}"
+
+
+@add(
+    Check(
+        "service_unknown",
+        TICKET,
+        "systemd knows no such unit",
+        "Install it, or correct its name in fleethealth_required_services.",
+        readings=1,
+    )
+).on("services")
+def service_is_unknown(unit: Reading) -> Finding:
+    return f"there is no unit {unit.name}" if unit.text("state") == "not-found" else GOOD

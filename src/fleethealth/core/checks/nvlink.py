@@ -49,6 +49,7 @@ def links_have_errors(gpu: Reading) -> Finding:
         "Fabric Manager does not run, where there are NVSwitches or it has run before",
         f"Read its log, and start nvidia-fabricmanager. Its version must be the driver's. {ACCEPT}",
         min_rung=Action.REBOOT,
+        bars_reimage=True,
         is_loss=True,
     )
 ).on("equipment")

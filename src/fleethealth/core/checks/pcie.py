@@ -7,7 +7,7 @@ from fleethealth.core.model import Action
 
 # By generation.
 _GIGATRANSFERS = {1: 2.5, 2: 5, 3: 8, 4: 16, 5: 32, 6: 64}
-ACCEPT = "If that is as it should be: `fleethealth release --accept-loss {0}`."
+ACCEPT = "If that is as it should be: `fleethealth release {0} --accept-loss --only {1}`."
 _RESEAT = "Reseat the card and its riser, or move it to another slot."
 
 
@@ -31,7 +31,7 @@ NARROW = add(
     Check(
         "pcie_narrow",
         TICKET,
-        "A GPU, a NIC or a switch above one has fewer lanes than both ends offer, or than it has had",
+        "A GPU, a NIC or a switch above one has fewer lanes than it has had, or a server's than both ends offer",
         f"{_RESEAT} {ACCEPT}",
         min_rung=Action.REBOOT,
         is_loss=True,
@@ -50,7 +50,9 @@ def link_is_narrow(device: Reading) -> Finding:
 @NARROW.on("gpu")
 def gpu_link_is_narrow(gpu: Reading) -> Finding:
     """An idle GPU may give up lanes to save power, and then it has lowered its speed too."""
-    lanes, best = gpu.number("lanes"), gpu.best("lanes", at_first=gpu.number("max_lanes", 0))
+    # A desktop's slots often share their lanes by design. A server's GPU is known by its ECC.
+    offered = gpu.number("max_lanes", 0) if "ecc_uncorrected" in gpu.values else 0
+    lanes, best = gpu.number("lanes"), gpu.best("lanes", at_first=offered)
     if lanes >= best:
         return GOOD
     is_awake = gpu.number("busy_percent", 0) > BUSY_PERCENT or gpu.number("generation") >= gpu.number("max_generation")

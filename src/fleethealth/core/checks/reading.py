@@ -68,6 +68,13 @@ class Reading:
         """A counter's rise in a second. One that the part lacks has none."""
         return self.rise(key, 0) / self.seconds
 
+    def first(self, key: str) -> float:
+        """A counter as it was first read in this boot, or 0 if it has been reset since."""
+        known = self.machine.best.setdefault(f"{self.sensor} at first", {}).setdefault(self.name, {})
+        value = self.number(key)
+        known[key] = value if self.earlier(key) is None else min(value, known.get(key, value))
+        return known[key]
+
     def best(self, key: str, at_first: float = 0) -> float:
         """The most that the part has ever shown, unless a person has since accepted less."""
         value, known = self.number(key), self.machine.best.setdefault(self.sensor, {}).setdefault(self.name, {})

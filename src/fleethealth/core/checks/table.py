@@ -28,6 +28,8 @@ class Check(NamedTuple):
     bars_reimage: bool = False
     # The machine has less than it should, which a person can accept.
     is_loss: bool = False
+    # It shows only under load, which a cordoned machine lacks, so a boot ends it too.
+    ends_with_boot: bool = False
     # It compares with the machine's past or its fellows, which a replay does not have.
     is_relative: bool = False
 

@@ -82,6 +82,8 @@ class Machine:
     declared: dict[str, Any] = field(default_factory=dict)
     # By kind, the ports and rates that it had when it was last seen in service, if they were less than it should have.
     ports_in_service: dict[str, dict[str, float]] = field(default_factory=dict)
+    # Ports that are no longer wanted, until they are seen up again.
+    ports_given_up: list[str] = field(default_factory=list)
     # Sensor, part and value: the most that it has shown, of such things as a link's lanes.
     best: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
     # Each sensor's latest.

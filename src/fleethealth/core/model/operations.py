@@ -71,6 +71,8 @@ class Operation:
     faults_in_rung: list[Signal] = field(default_factory=list)
     # The owner of a cordon that it inherits by a release.
     takes_over: str | None = None
+    # Its last burn-in failed for what no reimage mends.
+    bars_reimage: bool = False
 
     @property
     def has_rungs(self) -> bool:

@@ -37,6 +37,8 @@ class Outcome:
     # With `boot_id` and `log_time`, the mark of a rung's end or of a burn-in's start.
     sequence: int | None = None
     uptime: float | None = None
+    # A burn-in failed for what no reimage mends, such as a missing GPU.
+    bars_reimage: bool = False
 
 
 @dataclass(frozen=True)

@@ -32,12 +32,16 @@ def _of_no_use(machine: Machine) -> dict[Action, str]:
         useless = dict.fromkeys((*RUNGS[:lowest], Action.REIMAGE), f"it does not mend {to_mend[0].code}")
     for each in machine.conditions:
         if each.is_of_a_check and each.code in CHECKS and CHECKS[each.code].bars_reimage:
-            useless[Action.REIMAGE] = f"it does not mend {each.code}"
+            # Nor would the burn-in pass after a mere reset.
+            rungs = (Action.GPU_RESET, Action.REIMAGE) if each.min_rung is Action.REBOOT else (Action.REIMAGE,)
+            useless |= dict.fromkeys(rungs, f"it does not mend {each.code}")
     return useless
 
 
 def _obstacles(machine: Machine, repair: Operation, policy: Policy) -> dict[Action, str]:
     obstacles = _of_no_use(machine)
+    if repair.bars_reimage:
+        obstacles[Action.REIMAGE] = "it does not mend what the burn-in found"
     demands_reboot = any(condition.demands_reboot for condition in machine.conditions)
     for rung in RUNGS:
         if not (rung.kind.is_repeatable or repair.failed_burn_ins):

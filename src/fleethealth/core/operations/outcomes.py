@@ -39,6 +39,7 @@ class Outcomes(Progress):
             self._rung_ended(outcome)
         elif action is Action.BURN_IN and result is Result.FAILED:
             operation.failed_burn_ins += 1
+            operation.bars_reimage = outcome.bars_reimage
             self._burn_in_failed()
         elif result is not Result.DONE:
             self._could_not_run(action, outcome.reason)

@@ -15,8 +15,10 @@ from ansible_collections.fleethealth.gpu.plugins.module_utils.common.equipment i
 from fleethealth.core.model import Machine, Sample, State, SurveyStatus
 from fleethealth.core.settings.expectation import Expectation
 
+MAX_PORTS_GIVEN_UP = 50
 
-def _gpus(look: SurveyStatus) -> int:
+
+def gpus_of(look: SurveyStatus) -> int:
     """One that has been handed to a virtual machine is not lost."""
     return look.gpu_count + int(look.facts.get("gpus_in_vms") or 0)
 
@@ -51,7 +53,7 @@ def note_best(machine: Machine) -> None:
     if look is None or machine.is_replaced:
         return
     seen = look.equipment
-    machine.expected_gpus = _raised(machine, "gpus", machine.expected_gpus, _gpus(look))
+    machine.expected_gpus = _raised(machine, "gpus", machine.expected_gpus, gpus_of(look))
     # Behind an NVSwitch every link is wired and Fabric Manager is needed, so the first survey can already miss them.
     if seen.get("nvlinks") is not None:
         known = best.get("nvlinks", seen.get("nvlinks_wired") or 0)
@@ -62,6 +64,7 @@ def note_best(machine: Machine) -> None:
     for kind in PORT_KINDS:
         ports, up = best.get(kind, {}), seen.get(kind, {})
         if up and up != ports:
+            machine.ports_given_up = [name for name in machine.ports_given_up if name not in up]
             gone = {name for name in renamed_ports(ports, up) if f"port {name}" not in machine.declared}
             raised = {name: _raised(machine, f"port {name}", ports.get(name, 0), rate) for name, rate in up.items()}
             best[kind] = {name: rate for name, rate in (ports | raised).items() if name not in gone}
@@ -80,13 +83,13 @@ def note_ports_in_service(machine: Machine) -> None:
 def to_return_with(machine: Machine) -> dict[str, Any]:
     """What its burn-in asks for. A port that it was already working without has its ticket, and holds up no repair."""
     wanted = dict(machine.equipment)
-    for kind, had in machine.ports_in_service.items() if machine.operation and machine.operation.has_rungs else ():
+    for kind, had in machine.ports_in_service.items():
         wanted[kind] = {name: min(rate, had[name]) for name, rate in wanted.get(kind, {}).items() if name in had}
     return wanted
 
 
 def forget_unused_ports(machine: Machine, samples: Mapping[str, Sample]) -> None:
-    """Those that a person has just set down, and a Spark's that left the bus with its cable, as they are built to.
+    """Those that a person has just set down, and those that are built to go: USB adapters and a Spark's NIC.
 
     Call this before the samples become the machine's.
     """
@@ -96,14 +99,19 @@ def forget_unused_ports(machine: Machine, samples: Mapping[str, Sample]) -> None
     unused = set()
     for name, earlier in before.parts.items():
         if name not in now.parts:
-            unused.update([name] if look.platform == "spark" else [])
+            unused.update([name] if look.platform == "spark" or earlier.get("is_usb") else [])
         elif before.boot_id == now.boot_id and earlier.get("enabled") and not now.parts[name].get("enabled"):
             unused.add(name)
     rdma = machine.samples["rdma"].parts if "rdma" in machine.samples else {}
     unused |= {name for name, port in rdma.items() if port.get("is_roce") and port.get("interface") in unused}
     for name in unused:
         if f"port {name}" not in machine.declared:
-            machine.equipment.get(_kind_of(name), {}).pop(name, None)
+            give_up_port(machine, name)
+
+
+def give_up_port(machine: Machine, name: str) -> None:
+    if machine.equipment.get(_kind_of(name), {}).pop(name, None) is not None:
+        machine.ports_given_up = [*machine.ports_given_up[-MAX_PORTS_GIVEN_UP:], name]
 
 
 def lost_ports(machine: Machine) -> list[str]:
@@ -112,33 +120,6 @@ def lost_ports(machine: Machine) -> list[str]:
     lost = [name for kind in PORT_KINDS if kind in seen for name in best.get(kind, ()) if name not in seen[kind]]
     rdma = machine.samples["rdma"].parts if lost and "rdma" in machine.samples else {}
     return [name for name in lost if rdma.get(name, {}).get("interface") not in best.get("ethernet", ())]
-
-
-def losses(machine: Machine) -> list[str]:
-    """What its last survey showed it to lack."""
-    look, best = machine.look, machine.equipment
-    if look is None or machine.is_replaced or machine.state is State.RETIRED:
-        return []
-    seen, found = look.equipment, []
-    if _gpus(look) < machine.expected_gpus:
-        found.append(f"it has {_gpus(look)} of its {machine.expected_gpus} GPUs")
-    if seen.get("nvlinks") is not None and seen["nvlinks"] < (best.get("nvlinks") or 0):
-        found.append(f"{seen['nvlinks']} of its {best['nvlinks']} NVLinks are up")
-    if best.get("fabric_manager") and seen.get("fabric_manager") is False:
-        found.append("Fabric Manager is not running")
-    return found + [
-        text for kind in PORT_KINDS if kind in seen for text in ports_lacking(best.get(kind, {}), seen[kind])
-    ]
-
-
-def accept_losses(machine: Machine) -> None:
-    """What it has now is what it should have. A retired machine's next survey says what that is."""
-    machine.expected_gpus, machine.equipment = 0, {"nvlinks": 0, "fabric_manager": False}
-    if machine.state is not State.RETIRED:
-        note_best(machine)
-    for parts in machine.best.values():
-        for known in parts.values():
-            known.update(dict.fromkeys(known, 0))
 
 
 def forget(machine: Machine) -> None:

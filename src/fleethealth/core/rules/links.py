@@ -46,7 +46,9 @@ def ports_stay_down(context: Context, surveys: Sequence[Survey]) -> Iterable[Con
     down = {}
     for name, look in ((each.machine, each.look) for each in surveys):
         has_settled = not look.error and (look.uptime or 0) >= policy.hosts[name].settle_seconds
-        ports = dict.fromkeys([*look.ports_down, *(lost_ports(fleet.machines[name]) if has_settled else ())])
+        machine = fleet.machines[name]
+        in_use = (port for port in look.ports_down if port not in machine.ports_given_up)
+        ports = dict.fromkeys([*in_use, *(lost_ports(machine) if has_settled else ())])
         down[name] = [port for port in ports if not is_cable_cut(fleet, policy, name, port, now)]
     return context.network.judge_ports(down, now)
 

@@ -28,10 +28,15 @@ def _limits(host: HostSettings) -> Mapping[str, float]:
 
 
 @lifts("S1")
-def _is_no_longer_read(context: Context, machine: Machine, condition: Condition) -> str | None:
+def _cannot_be_read_good(context: Context, machine: Machine, condition: Condition) -> str | None:
     host, (family, _colon, name) = context.policy.hosts.get(machine.name), (condition.sensor or "").partition(":")
     is_off = host and (family in host.skip_sensors or (family == "check" and name not in host.checks))
-    return "its sensor is no longer read" if is_off and machine.state in UNTOUCHED else None
+    if machine.state not in UNTOUCHED:
+        return None
+    boot_id = machine.look.boot_id if machine.look else None
+    if CHECKS[condition.code].ends_with_boot and condition.boot_id and boot_id not in (None, condition.boot_id):
+        return "it has booted again"
+    return "its sensor is no longer read" if is_off else None
 
 
 class Readings:
@@ -148,6 +153,7 @@ class Readings:
         check, part = CHECKS[key[0]], key[1] or None
         condition = Condition(self._context.now, "machine", machine.name, "S1", reason, code=check.code)
         condition.response, condition.min_rung, condition.sensor = check.response, check.min_rung, sensor
+        condition.boot_id = machine.samples[sensor].boot_id
         if sensor in _OF_GPUS and check is not SENSOR_FAILED:
             condition.gpu, condition.gpu_uuid = part, machine.gpu_uuids.get(key[1])
         else:

@@ -1,5 +1,6 @@
 """The setting `fleethealth_expect`."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -8,6 +9,12 @@ from pydantic import BeforeValidator, Field
 from fleethealth.core.settings.types import Checked, Number, Switch, Text, not_a_switch
 
 _Count = Annotated[int, BeforeValidator(not_a_switch), Field(ge=0, le=100_000)]
+
+
+def only_a_mapping(value: object) -> object:
+    if not isinstance(value, Mapping | Expectation):
+        raise ValueError("must be a mapping, like {gpus: 8}; with -e, give all of the argument as JSON")
+    return value
 
 
 class Expectation(Checked):

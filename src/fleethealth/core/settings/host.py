@@ -15,7 +15,7 @@ from ansible_collections.fleethealth.gpu.plugins.plugin_utils import setting_rea
 from fleethealth import PREFIX
 from fleethealth.core.model import RUNGS, Action, Response
 from fleethealth.core.settings import windows as maintenance
-from fleethealth.core.settings.expectation import Expectation
+from fleethealth.core.settings.expectation import Expectation, only_a_mapping
 from fleethealth.core.settings.responses import checked_limits, checked_responses
 from fleethealth.core.settings.types import (
     HOUR,
@@ -227,7 +227,7 @@ class HostSettings(Checked):
     """Application lines this close together on one GPU are one incident, unless their pids differ."""
     probe_seconds: SecondsOrZero = defaults.PROBE_SECONDS
     """How long nvidia-smi may take in a survey. 0 leaves it out."""
-    expect: Expectation = Expectation()
+    expect: Annotated[Expectation, BeforeValidator(only_a_mapping)] = Expectation()
     """[What the host should have](sensors.md#what-a-machine-should-have), if not the best that it has shown."""
     responses: Annotated[dict[str, Annotated[Response, WORD]], AfterValidator(checked_responses)] = {}
     """[Conditions' codes](sensors.md#responses-and-limits), each with `note`, `ticket`, `cordon` or `repair`."""

@@ -10,7 +10,8 @@ _ADVICE = {
     "job": "Tell the job's owner. No machine is taken away for it.",
     "job_down": "`fleethealth job explain {0}` says why. `fleethealth job stop {0}` gives it up.",
     "link": "Look at the switch or cable. No machine is taken away for it.",
-    "port": "Reseat or replace this machine's cable, then look at its NIC and the switch's port.",
+    "port": "Reseat or replace this machine's cable, then look at its NIC and the switch's port. If the port is out of "
+    "use: `fleethealth release {0} --accept-loss --only port_unstable`.",
     "quarantine": "Read its ticket, mend it, and `fleethealth release {0}`. Or give it up: `fleethealth retire {0}`.",
     "budget": "Release or retire a quarantined machine, end a stuck drain, or raise fleethealth_budget.",
     "cordon_cap": "So many at once suggests one cause. Look for it before you raise fleethealth_cordon_cap.",
@@ -29,5 +30,5 @@ KINDS = tuple(_ADVICE)
 def advice(kind: str, subject: str | None, code: str | None = None) -> str:
     if code not in CHECKS:
         return _ADVICE.get(kind, "").format(shlex.quote(subject or ""))
-    own = CHECKS[code].advice.format(shlex.quote(subject or "HOST"))
+    own = CHECKS[code].advice.format(shlex.quote(subject or "HOST"), code)
     return own if subject else f"Look first for what they share, such as the room, a feed or a change. {own}"

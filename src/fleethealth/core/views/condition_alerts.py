@@ -45,4 +45,6 @@ def condition_alerts(fleet: Fleet, policy: Policy | None, now: float) -> Iterato
             is_graver = said and policy and said.severity is Severity.WARNING and severity is Severity.PAGE
             if is_new_wave or is_graver:
                 del fleet.alerts[alert.key]  # so that it is said again
+            elif said:
+                said.reason = alert.reason  # its machines and readings change
             yield alert

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fleethealth.core.model import PLANS, Action, Condition, Fleet, Goal, Machine, State
+from fleethealth.core.model import PLANS, Action, Condition, Fleet, Goal, Machine, Response, State
 from fleethealth.core.operations.obstacles import holds_slot, obstacle, unrecorded_cordon
 from fleethealth.core.rules.blame import blamed, holding
 from fleethealth.core.views.job_status import describe_job
@@ -27,7 +27,7 @@ def _reasons(machine: Machine, port_blame: str | None, tickets: list[Condition])
     elif verdict:
         reasons.append(f"blamed by {verdict.rule}{'' if cordon else ' and still in service'}: {verdict.reason}")
     reasons += [f"{each.code if each.is_of_a_check else each.rule}: {each.reason}" for each in tickets[:TICKETS_SHOWN]]
-    reasons += [f"{len(tickets) - TICKETS_SHOWN} more tickets"] if len(tickets) > TICKETS_SHOWN else []
+    reasons += [f"and {len(tickets) - TICKETS_SHOWN} more"] if len(tickets) > TICKETS_SHOWN else []
     if machine.capped:
         reasons.append("the cordon cap has been reached")
     if port_blame and not (verdict and verdict.blames == "port"):
@@ -55,6 +55,7 @@ def _needs_person(machine: Machine, has_ticket: bool) -> bool:
         or (operation.page is not None or machine.position is None if operation else machine.verdict is not None)
         or (look is not None and bool(look.error or look.problems) and not is_expected_off)
         or has_ticket
+        or any(each.response is Response.CORDON for each in machine.conditions)
         or obstacle(machine) is not None
     )
 
