@@ -63,9 +63,10 @@ class TimedReading(BaseModel):
     @field_validator("sensor")
     @classmethod
     def _is_known(cls, sensor: str) -> str:
-        if sensor.partition(":")[0] not in JUDGES:
+        family, colon, name = sensor.partition(":")
+        if family.lower() not in JUDGES:
             raise ValueError(f"must be one of {', '.join(JUDGES)}")
-        return sensor
+        return family.lower() + colon + name
 
 
 class _Head(BaseModel):

@@ -151,7 +151,8 @@ def test_an_inventory_that_changes_under_it_costs_no_machine(make_lab):
 
 def test_two_on_the_same_hosts_leave_each_others_followers_in_peace(tmp_path):
     with OpenSshFleet(tmp_path).start(1) as fleet:
-        fleet.add_tool("node-1", "nvidia-smi", f"echo >> {tmp_path}/probes; echo 00000000:3B:00.0, 0, None")
+        counted = f'case "$1" in --query-gpu*) echo >> {tmp_path}/probes;; esac'
+        fleet.add_tool("node-1", "nvidia-smi", f"{counted}; echo 00000000:3B:00.0, 0, None")
         fleet.set(survey_seconds=600)
         with Watch(fleet.inventory), Watch(fleet.inventory):
             time.sleep(8)

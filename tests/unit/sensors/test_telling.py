@@ -59,7 +59,7 @@ def simulated(tmp_path, expect=0, **scenario):
 
 def test_a_scenario_can_have_readings_and_faults_of_the_host(tmp_path):
     def gpu(times, **values):
-        return {"at": times, "machine": "a", "sensor": "gpu", "parts": {"0000:01:00": values}}
+        return {"at": times, "machine": "a", "sensor": "GPU", "parts": {"0000:01:00": values}}
 
     readings = [gpu([0, 30, 60], celsius=104), gpu([90, 120], celsius=50), gpu(150, celsius=50)]
     readings.append(gpu([200, 230, 260], mhz=799, busy_percent=96, slowdown_reasons=0))
