@@ -26,7 +26,12 @@ def read_nvlinks(host: Host, facts: Mapping[str, Any], probe_seconds: float) -> 
     if facts.get("gpus_in_vms"):
         found["nvlinks"] = None
     elif is_server and len(facts["gpus"]) > 1:
-        active = NvidiaSmi(host, probe_seconds).active_nvlinks() if probe_seconds and host.which("nvidia-smi") else None
+        active = None
+        if probe_seconds and host.which("nvidia-smi"):
+            try:
+                active = NvidiaSmi(host, probe_seconds).active_nvlinks()
+            except HostError as error:
+                found["nvlinks_error"] = str(error)
         found["nvlinks"] = None if active is None else sum(active)
         if active and (found["fabric_manager"] or facts.get("nvswitches")):
             found["nvlinks_wired"] = max(active) * len(facts["gpus"])

@@ -14,9 +14,10 @@ from ..system.host import Completed, Host
 
 ADDRESS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.\d"
 BUS, ECC_ERRORS, RECOVERY, UUID = "pci.bus_id", "ecc.errors.uncorrected.volatile.total", "gpu_recovery_action", "uuid"
-_BAD_ARGUMENT = 2
+_BAD_ARGUMENT, _NOT_SUPPORTED = 2, 3
 _NO_VALUE = re.compile(r"\[.*|N/A|Unknown Error|")
 _ACTIVE_LINK = re.compile(r"Link \d+: [\d.]+ GB/s")
+_NO_LINKS = re.compile(r"all links are inactive|does not have or support nvlink|in MIG mode", re.I)
 _GPU_HEADING = re.compile(r"^GPU \d+: .*?(?:\(UUID: ([^)]*)\))?$", re.M)
 
 
@@ -93,7 +94,7 @@ class NvidiaSmi:
         headings = (line for line in ended.stdout.splitlines() if line.startswith('"'))
         listed = {name for line in headings for name in re.findall(r'"([\w.]+)"', line)}
         optional = [RECOVERY, *self._wanted]
-        if ended.status is None:
+        if ended.status != 0:
             return None
         if not listed:
             self.learnt = {"for": self._key, "lacks": list(self._wanted)}
@@ -103,18 +104,18 @@ class NvidiaSmi:
         return answer if answer.rows else None
 
     def _output(self, *arguments: str) -> str:
-        """Empty for what this GPU does not offer."""
+        """Raises HostError, unless all that is wrong is that a GPU lacks what was asked for."""
         ended = self.run(*arguments)
-        if ended.status is None:
+        if ended.status is None or not (ended.status in (0, _NOT_SUPPORTED) or _NO_LINKS.search(ended.stdout)):
             raise HostError(ended.describe(" ".join(["nvidia-smi", *arguments])))
-        return ended.stdout if ended.status == 0 else ""
+        return ended.stdout
 
     def active_nvlinks(self) -> list[int] | None:
-        """Of each GPU. None where the driver will not say, as under MIG."""
-        ended = self.run("nvlink", "--status")
-        if ended.status != 0 or "MIG mode" in ended.stdout:
+        """Of each GPU. None under MIG, where the driver will not say."""
+        said = self._output("nvlink", "--status")
+        if "MIG mode" in said:
             return None
-        return [len(_ACTIVE_LINK.findall(text)) for text in _GPU_HEADING.split(ended.stdout)[::2]]
+        return [len(_ACTIVE_LINK.findall(text)) for text in _GPU_HEADING.split(said)[::2]]
 
     def nvlink_errors(self) -> dict[str, list[tuple[str, int]]]:
         """By the GPU's UUID: each counter of each link."""

@@ -43,10 +43,16 @@ def _add_equipment(sensors: Round, context: Context, equipment: dict[str, Any]) 
     if "rdma" in sensors.readings:
         ports = sensors.readings["rdma"]
         equipment["infiniband"] = {name: port.get("mbps", 0) for name, port in ports.items() if port["active"]}
+    error = equipment.pop("nvlinks_error", None)
     if "equipment" not in context.options.skip_sensors:
         gpus = len(context.facts["gpus"]) + context.facts["gpus_in_vms"]
         values = known(gpus=gpus, nvlinks=equipment["nvlinks"], fabric_manager=int(equipment["fabric_manager"]))
         sensors.readings["equipment"] = {"": values}
+        # Under a name of its own, so that the GPUs are still counted.
+        if error:
+            sensors.errors["nvlinks"] = error
+        else:
+            sensors.readings["nvlinks"] = {}
 
 
 def run_slow_probes(
@@ -88,5 +94,7 @@ def run_slow_probes(
     if may_probe and facts["gpus"] and facts["platform"] != "orin" and not gpu.rows_of(smi):
         why = "nvidia-smi is missing or has not answered; see to the driver"
         sensors.unwatched["gpu"] = why if probe_seconds else "nvidia-smi is left out; raise fleethealth_probe_seconds"
+    elif gpu.rows_of(smi) and not any(gpu.TEMPERATURE in row for row in gpu.rows_of(smi).values()):
+        sensors.unwatched["gpu"] = "nvidia-smi does not list its fields; try `nvidia-smi --help-query-gpu`"
     found = sensors.readings, sensors.errors, sensors.unwatched, dict(sensors.state, fields=smi.learnt)
     return SlowProbes(facts, probe, equipment, rivals, ssh_interfaces(host), probed_at, identity, *found)

@@ -180,3 +180,43 @@ def test_the_labels_of_a_machine_that_dies_are_seen():
         fleet.look(60, "a")
     fleet.post()
     assert fleet.said() == [("firing", "lost:a")]
+
+
+def _fails(machine, tool, arguments="*"):
+    real = machine.path(f"/usr/bin/real-{tool}")
+    machine.path(f"/usr/bin/{tool}").rename(real)
+    install_tool(machine, tool, f'case "$*" in {arguments}) echo Unknown Error; exit 255;; esac; exec {real} "$@"')
+
+
+@pytest.mark.parametrize(
+    ("fault", "board", "spoil"),
+    [
+        ("nvlink_errors", "server", lambda machine: _fails(machine, "nvidia-smi", "*errorcounters")),
+        ("nvlinks_down", "server", lambda machine: _fails(machine, "nvidia-smi", "*--status")),
+        ("pcie_replays", "server", lambda machine: _fails(machine, "nvidia-smi", "-q")),
+        ("gid_missing", "spark", lambda machine: _fails(machine, "ip")),
+        ("filesystem_full", "thor", lambda machine: _fails(machine, "stat")),
+        ("filesystem_full", "thor", lambda machine: machine.path("/usr/bin/stat").unlink()),
+    ],
+)
+def test_a_tool_that_fails_clears_nothing_and_is_said(tmp_path, fault, board, spoil):
+    fleet = broken(tmp_path, fault, board)
+    spoil(fleet.a)
+    assert fleet.look() == [fault, "sensor_failed"]
+    fleet.a.install()
+    assert "sensor_failed" not in fleet.look()
+
+
+def test_a_fan_whose_speed_cannot_be_read_is_not_taken_to_turn(tmp_path):
+    fleet = broken(tmp_path, "fan_stopped")
+    fleet.a.write("/sys/class/hwmon/hwmon1/rpm", "")
+    assert fleet.look(2) == ["fan_stopped"]
+
+
+def test_a_driver_whose_help_failed_is_said_to_be_unwatched_and_is_asked_again(tmp_path):
+    fleet = SensedFleet(tmp_path, **QUICKLY)
+    fleet.a.break_parts(["gpu_hot"])
+    _fails(fleet.a, "nvidia-smi", "--help*")
+    assert (fleet.look(), "gpu" in fleet.read()[2]["a"]["unwatched"]) == ([], True)
+    fleet.a.install()
+    assert fleet.look() == ["gpu_hot"]

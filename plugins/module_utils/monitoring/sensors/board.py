@@ -55,7 +55,8 @@ def _read_fan(context: Context) -> Parts:
         return next((value for value in found if value is not None), None)
 
     power, rpm = first("pwm1"), first("rpm", "rpm_measured", "fan1_input")
-    return {} if power is None or rpm is None else {"fan": known(power=power, turns=int(rpm > 0))}
+    values = {} if power is None or rpm is None else known(power=power, turns=int(rpm > 0))
+    return {"fan": values} if context.is_jetson else {}
 
 
 def _read_over_current(context: Context) -> Parts:

@@ -9,10 +9,11 @@ from typing import Any, Mapping
 from ...hardware.nvidia_smi import ECC_ERRORS, UUID, NvidiaSmi, value_of
 from .base import Context, Parts, Sensor, known
 
+TEMPERATURE = "temperature.gpu"
 # Each value, and its field in nvidia-smi's query.
 _VALUES = {
     "ecc_uncorrected": ECC_ERRORS,
-    "celsius": "temperature.gpu",
+    "celsius": TEMPERATURE,
     "celsius_margin": "temperature.gpu.tlimit",
     "busy_percent": "utilization.gpu",
     "mhz": "clocks.current.sm",
@@ -80,7 +81,7 @@ def _read_details(context: Context) -> Parts:
 def _read_nvlink_errors(context: Context) -> Parts:
     if context.facts["platform"] != "discrete" or len(context.facts["gpus"]) < 2:
         return {}
-    by_uuid, parts = context.smi.nvlink_errors(), {}
+    by_uuid, parts = context.smi.nvlink_errors(), _every_gpu(context.facts)
     for address, row in rows_of(context.smi).items():
         if counters := by_uuid.get(row.get(UUID, "")):
             # NVLink 5 counts its successful, failed and total recovery events.

@@ -8,6 +8,7 @@ import re
 import socket
 from typing import Any, Collection
 
+from ...common.errors import HostError
 from ...hardware import rdma
 from ...hardware.ports import read_links
 from ...system.host import Host
@@ -87,17 +88,21 @@ def _has_gid(host: Host, folder: str, address: str) -> bool:
 def _address_of(host: Host, interface: str) -> str | None:
     if not host.which("ip"):
         raise UnavailableError("there is no ip command to ask for a RoCE port's address; install iproute2")
-    found = re.search(r"inet ([\d.]+)", host.run(["ip", "-o", "-4", "address", "show", "dev", interface], 5).stdout)
+    ended = host.run(["ip", "-o", "-4", "address", "show", "dev", interface], 5)
+    if ended.status != 0:
+        raise HostError(ended.describe("ip"))
+    found = re.search(r"inet ([\d.]+)", ended.stdout)
     return found[1] if found else None
 
 
 def _read_gids(context: Context) -> Parts:
-    host, parts = context.host, {}
+    host = context.host
+    parts: Parts = {}
     for name, folder in rdma.port_folders(host).items():
         first = host.read_optional(f"{folder}/gids/0")
         if first is None or rdma.active_rate(host, folder) is None:
-            continue
-        if not _is_roce(host, folder):
+            parts[name] = {}
+        elif not _is_roce(host, folder):
             parts[name] = known(has_gid=int(not first.endswith(":0000" * 4)))
         elif (interface := rdma.interface_of(host, name)) and (address := _address_of(host, interface)):
             parts[name] = known(has_gid=int(_has_gid(host, folder, address)), address=address)

@@ -8,6 +8,7 @@ import os
 import re
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
+from ...common.errors import HostError
 from ...system.host import Host
 from .base import TIMEOUT_SECONDS, Context, Parts, Sensor, integer, known
 
@@ -74,11 +75,11 @@ def _unmounted(host: Host, table: str, fstab: Mapping[str, set[str]]) -> Parts:
 
 def _usage(host: Host, paths: Sequence[str]) -> Parts:
     """In a process of its own, which can be given up on."""
-    if not (paths and host.which("stat")):
+    if not paths:
         return {}
-    said = host.run(["stat", "-f", "-c", "%b %f %a %S %c %d %n", *paths], TIMEOUT_SECONDS).stdout
+    ended = host.run(["stat", "-f", "-c", "%b %f %a %S %c %d %n", *paths], TIMEOUT_SECONDS)
     usage = {}
-    for *numbers, path in re.findall(r"(?m)^(\d+) (\d+) (\d+) (\d+) (\d+) (\d+) (.+)$", said):
+    for *numbers, path in re.findall(r"(?m)^(\d+) (\d+) (\d+) (\d+) (\d+) (\d+) (.+)$", ended.stdout):
         blocks, free, available, size, inodes, free_inodes = map(int, numbers)
         used = blocks - free
         usage[path] = known(
@@ -86,6 +87,9 @@ def _usage(host: Host, paths: Sequence[str]) -> Parts:
             free_gib=round(available * size / 2**30, 1),
             inodes_percent=100 * (inodes - free_inodes) // inodes if inodes else None,
         )
+    # It also fails for one folder that this user may not enter, and then prints the others.
+    if ended.status is None or not usage:
+        raise HostError(ended.describe("stat"))
     return usage
 
 
